@@ -1,0 +1,35 @@
+"""Set up `.venv`, then run the linters and the tests. Needs only Python; arguments go to pytest."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def run(*command, cwd=ROOT):
+    if status := subprocess.call(command, cwd=cwd):
+        sys.exit(status)
+
+
+def set_up():
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    run(PYTHON, "-m", "pip", "install", "--quiet", "uv")
+    run(PYTHON, "-m", "uv", "pip", "install", "--quiet", "--python", PYTHON, "--editable", ".", "--group", "dev")
+    if npm := shutil.which("npm"):  # Without it, the tests that need Node.js skip.
+        run(npm, "ci", "--silent", cwd=ROOT / "tests" / "node")
+
+
+if __name__ == "__main__":
+    set_up()
+    run(PYTHON, "-m", "ruff", "check")
+    run(PYTHON, "-m", "ruff", "format", "--check")
+    run(PYTHON, "-m", "mypy")
+    run(PYTHON.with_name("lint-imports"))
+    run(PYTHON, "-m", "pytest", "--numprocesses=3", *sys.argv[1:])
