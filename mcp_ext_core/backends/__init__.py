@@ -1,0 +1,1 @@
+"""What answers at the end of the chain."""

@@ -1,0 +1,40 @@
+"""The backend of the SDK's `MCPServer`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.lowlevel.server import HandlerEntry
+from mcp.server.mcpserver.exceptions import ToolError
+from starlette.applications import Starlette
+
+from mcp_ext_core import sdk
+from mcp_ext_core.backends.additions import Additions
+from mcp_ext_core.backends.base import Backend
+
+
+class MCPServerBackend(Backend):
+    def __init__(self, target: MCPServer[Any]) -> None:
+        super().__init__(sdk.low_level(target))
+        self._target = target
+
+    async def claims(self) -> set[str]:
+        tools = {f"the tool {tool.name}" for tool in await self._target.list_tools()}
+        return tools | {f"the resource {resource.uri}" for resource in await self._target.list_resources()}
+
+    @contextmanager
+    def adding(self, additions: Additions) -> Iterator[dict[str, HandlerEntry[Any]]]:
+        # The target's own `intercept_tool_call` guards are inside its handler, so our tools must be inside it too.
+        with ExitStack() as added:
+            for name, binding in zip(additions.tools, additions.tool_bindings, strict=True):
+                self._target.add_tool(binding.fn, meta=binding.meta, **binding.kwargs)
+                added.callback(self._remove_tool, name)
+            yield additions.resource_handlers()
+
+    def _remove_tool(self, name: str) -> None:
+        with suppress(ToolError):  # The target may have removed it.
+            self._target.remove_tool(name)
+
+    def http_app(self, allow_unauthenticated: bool) -> Starlette:
+        return self._target.streamable_http_app()

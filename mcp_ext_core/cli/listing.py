@@ -1,0 +1,66 @@
+"""`list` and `show`."""
+
+import click
+
+from mcp_ext_core.cli.output import compact, print_json, print_table, print_text, stray_output_to_stderr
+from mcp_ext_core.cli.parameters import config_option, id_argument, json_option, switch_options
+
+
+@click.command("list")
+@json_option
+@switch_options
+@config_option
+def list_extensions(as_json: bool, enable: list[str], disable: list[str], config: str | None) -> None:
+    """List the installed extensions, and whether each is on."""
+    from mcp_ext_core.registry.selection import discover
+
+    entries = discover(config, enable=enable, disable=disable)
+    if as_json:
+        return print_json([entry.as_json() for entry in entries])
+    from mcp_ext_core.registry.environment import describe_environment
+
+    if entries:
+        rows = ((entry.id, entry.status, entry.distribution, entry.version) for entry in entries)
+        print_table(rows, header=("ID", "STATUS", "DISTRIBUTION", "VERSION"))
+        print_text()
+    for entry in entries:
+        if entry.reason and not (entry.bundled and entry.status == "disabled"):
+            print_text(f"{entry} {entry.reason}\n")
+    installed = [entry.distribution for entry in entries if entry.distribution and not entry.bundled]
+    environment, install_command = describe_environment(installed)
+    if any(entry.bundled and entry.status == "disabled" for entry in entries):
+        print_text("Bundled extensions are off until named: mcp-ext enable ID")
+    print_text(f"Environment: {environment}")
+    print_text(
+        f"{'To add an extension' if installed else 'You have installed no extensions. To add one'}: {install_command}"
+    )
+    return None
+
+
+@click.command()
+@id_argument
+@json_option
+@config_option
+def show(typed: str, as_json: bool, config: str | None) -> None:
+    """Describe an extension: its status, descriptor, options and methods."""
+    from mcp_ext_core.cli.describing import describe_extension
+
+    with stray_output_to_stderr():
+        facts = describe_extension(typed, config)
+    if as_json:
+        print_json(facts)
+    else:
+        tables = {name: facts.pop(name, None) for name in ("options", "methods")}
+        print_table(
+            (name.replace("_", " ").capitalize(), value if isinstance(value, str) else compact(value))
+            for name, value in facts.items()
+            if value or value == {}
+        )
+        for name, rows in tables.items():
+            if rows:
+                print_text()
+                columns = [column for column in rows[0] if not column.endswith("_schema")]
+                header = [name[:-1].upper(), *(column.upper() for column in columns[1:])]
+                print_table(([row[column] for column in columns] for row in rows), header)
+    if facts["status"] not in ("enabled", "disabled"):
+        raise SystemExit(1)

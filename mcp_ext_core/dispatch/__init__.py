@@ -1,0 +1,1 @@
+"""One request's way: `server` takes it through the `chain` to a backend."""

@@ -1,0 +1,168 @@
+"""The server that the SDK's runner sees: the target, with the extensions around it.
+
+front interceptors -> the target's middleware -> gate -> guards -> routers -> backend
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from mcp import MCPError, Method
+from mcp.server import HandlerResult, InitializationOptions, MethodBinding, Server
+from mcp.server.lowlevel.server import HandlerEntry
+from mcp_types import INVALID_PARAMS
+from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
+from pydantic import ValidationError
+
+from mcp_ext_core import sdk
+from mcp_ext_core.backends.additions import Additions
+from mcp_ext_core.backends.base import Backend
+from mcp_ext_core.dispatch.capabilities import advertising
+from mcp_ext_core.dispatch.chain import Chain, Interceptor, Link, nest
+from mcp_ext_core.dispatch.faults import internal_error
+from mcp_ext_core.dispatch.gate import passes_gate
+from mcp_ext_core.dispatch.handlers import Handlers
+from mcp_ext_core.dispatch.links import crashed_links_of, links_of
+from mcp_ext_core.dispatch.parts import Parts
+from mcp_ext_core.dispatch.results import check_result, fit_to_era
+from mcp_ext_core.extension.context import Context
+from mcp_ext_core.extension.decorators import Stage
+from mcp_ext_core.extension.options import explain
+
+Next = Callable[[Context], Awaitable[HandlerResult]]
+
+
+class HostedServer(Server[Any]):
+    """A live view of the target's low-level server, which itself stays as it was.
+
+    Middleware that the target gains later therefore still runs outside our chain.
+    """
+
+    def __init__(self, backend: Backend) -> None:  # Server.__init__ would hide the target's attributes.
+        self.backend = backend
+        self.middleware = [self._dispatch]
+        self.lifespan = lambda _: nullcontext(self.state)  # The host has started us.
+        self.cache_hints = backend.server.cache_hints
+        self.active: Sequence[Parts] = ()
+        self.crashed: set[Parts] = set()
+        self.notifications_running = 0
+        self._added_capabilities: Sequence[str] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.backend.server, name)
+
+    def compile(
+        self,
+        active: Sequence[Parts],
+        methods: Sequence[MethodBinding],
+        additions: Additions,
+        core_handlers: Mapping[str, HandlerEntry[Any]],
+        state: Any,
+    ) -> None:
+        """`core_handlers` replace the target's, to serve the `additions`. `state` is the runner's lifespan state."""
+        self.active = active
+        self.state = state
+        self._own = Handlers([*methods, *(binding for parts in active for binding in parts.methods)])
+        self._requests = {**core_handlers, **self._own.requests}
+        self._added_capabilities = Additions.capabilities_of(active)
+        self.get_tool_input_schema = additions.schema_lookup(self.backend.server.get_tool_input_schema)
+        self._link()
+
+    def mark_crashed(self, parts: Parts) -> None:
+        self.crashed.add(parts)
+        self._link()
+
+    def _link(self) -> None:
+        links: list[tuple[Stage, Link]] = []
+        for parts in self.active:
+            own = list(links_of(parts, self, self._answers))
+            links += crashed_links_of(parts, own) if parts in self.crashed else own
+        front, guards, routers = ([link for at, link in links if at == stage] for stage in ("front", "guard", "route"))
+        self._front = Chain(front)
+        self._chain = Chain([*guards, *advertising(self.active, self._added_capabilities), *routers])
+
+    def get_request_handler(self, method: str) -> HandlerEntry[Any] | None:
+        return self._requests.get(method) or self.backend.server.get_request_handler(method)
+
+    def get_notification_handler(self, method: str) -> HandlerEntry[Any] | None:
+        return self._own.notifications.get(method) or self.backend.server.get_notification_handler(method)
+
+    def get_method(self, name: str) -> Method[Any, Any] | None:
+        return self._own.declared.get(name) or self.backend.server.get_method(name)
+
+    def create_initialization_options(self, *args: Any, **kwargs: Any) -> InitializationOptions:
+        return self.backend.server.create_initialization_options(*args, **kwargs)
+
+    @property
+    def server_info_stamp(self) -> dict[str, Any]:
+        return self.backend.server.server_info_stamp
+
+    def _answers(self, method: str) -> bool:
+        return method in self._requests or method in self._own or self.backend.answers(method)
+
+    async def _dispatch(self, ctx: Context, call_next: Next) -> HandlerResult:
+        """Our one entry in `Server.middleware`. `call_next` is the runner's: validate, look up, handle."""
+        call: Next = partial(self._answer, call_next)
+        for middleware in reversed(self.backend.server.middleware):
+            if type(middleware) is not sdk.OpenTelemetryMiddleware or _is_traced(ctx):
+                call = partial(_call_middleware, middleware, call)
+        if front := self._front[ctx.method]:
+            call = partial(self._intercept, front, call)
+        is_notification = ctx.request_id is None
+        self.notifications_running += is_notification
+        try:
+            return await self._contain(call, ctx)
+        finally:
+            self.notifications_running -= is_notification
+
+    def _answer(self, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
+        interceptors = self._chain[ctx.method]
+        return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)
+
+    async def _intercept(self, interceptors: Sequence[Interceptor], end: Next, ctx: Context) -> HandlerResult:
+        """Interceptors may answer without the runner, so its checks before and after are ours to do."""
+        if not passes_gate(self, self._answers, ctx):
+            return None
+        method, answered = ctx.method, None
+
+        async def call_end(ctx: Context) -> dict[str, Any]:
+            nonlocal answered
+            if ctx.method != method:  # The guards of the other method would be skipped.
+                raise RuntimeError(f"An interceptor cannot change the method from {method} to {ctx.method}")
+            try:
+                result = await self._contain(end, ctx)
+            except ValidationError:
+                raise MCPError(INVALID_PARAMS, "Invalid request parameters", "") from None
+            answered = result if isinstance(result, dict) else sdk.dump_result(result)
+            return answered
+
+        try:
+            result = await nest(interceptors, call_end)(ctx)
+        except ValidationError as error:  # The runner would blame the client's params.
+            raise internal_error(f"An interceptor of {method}", error) from None
+        if result is not answered and ctx.request_id is not None:
+            check_result(ctx, result := fit_to_era(self, ctx, result))
+        return result
+
+    async def _contain(self, call: Next, ctx: Context) -> HandlerResult:
+        """Fail the request for what would end the process. Other exceptions are for guards and the SDK to see."""
+        try:
+            return await call(ctx)
+        except ValidationError as error:
+            if ctx.method not in self._own:
+                raise
+            raise MCPError(INVALID_PARAMS, f"Invalid params: {explain(error)}") from None
+        except Exception:
+            raise
+        except BaseException as error:
+            raise internal_error(f"A request for {ctx.method}", error) from None
+
+
+def _call_middleware(middleware: Callable[[Context, Next], Awaitable[HandlerResult]], call: Next, ctx: Context) -> Any:
+    return middleware(ctx, call)
+
+
+def _is_traced(ctx: Context) -> bool:
+    """With no tracer and no trace to pass on, the SDK's span costs a tenth of a call and records nothing."""
+    return not isinstance(get_tracer_provider(), ProxyTracerProvider) or "traceparent" in (ctx.meta or ())

@@ -1,0 +1,123 @@
+"""From a table of the config file to the object that it configures."""
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from mcp_ext_core.errors import HostError, suggest
+
+Configured = TypeVar("Configured")
+
+_UNITS = {
+    "milliseconds": "ms|milliseconds?",
+    "seconds": "s|secs?|seconds?",
+    "minutes": "m|mins?|minutes?",
+    "hours": "h|hrs?|hours?",
+    "days": "d|days?",
+    "weeks": "w|weeks?",
+}
+_NUMBER = r"\d{1,12}(?:\.\d+)?"
+_AMOUNT = re.compile(
+    rf"({_NUMBER}) ?(?:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())})(?![a-z]) ?"
+)
+
+
+def configure(cls: type[Configured], options: Mapping[str, Any], folder: Path) -> Configured:
+    """Construct a pydantic model, or call a plain class with keyword arguments. Paths start from `folder`."""
+    try:
+        if _is_model(cls):
+            return cls(**_adapt(cls, dict(options), folder, ""))
+        return cls(**_adapt_arguments(cls, options, folder))
+    except ValidationError as error:
+        raise HostError(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    """Say what is wrong where. The values are left out, since they may be secrets."""
+    problems = error.errors(include_input=False, include_url=False)
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        for problem in problems[:10]
+    )
+
+
+def _adapt_arguments(cls: type[Any], options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+        _check_keys(options, parameters, "")
+    for name, parameter in parameters.items():
+        variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if parameter.default is parameter.empty and not variadic and name not in options:
+            raise HostError(f"{name}: Field required")
+    hints = {}
+    with suppress(NameError):  # A name that is imported for type checkers only.
+        hints = get_type_hints(cls.__init__)
+    return {key: _adapt(hints.get(key), value, folder, key) for key, value in options.items()}
+
+
+def _check_keys(given: Mapping[str, Any], known: Mapping[str, Any], where: str) -> None:
+    for key in given:
+        if key not in known:
+            raise HostError(f"unknown key {f'{where}.{key}'.removeprefix('.')!r}. {suggest(key, known)}")
+
+
+def _adapt(annotation: Any, value: Any, folder: Path, where: str) -> Any:
+    """Read paths and durations as the annotation means them, at any depth, and refuse unknown keys."""
+    kinds = list(_alternatives(annotation))
+    if isinstance(value, str) and str not in kinds:
+        if Path in kinds and "://" not in value:
+            return folder / Path(value).expanduser()
+        if timedelta in kinds:
+            return _duration(value, where)
+    if isinstance(value, int | float) and kinds in ([timedelta], [timedelta, type(None)]):
+        return _duration(str(value), where)
+    containers = [kind for kind in kinds if get_args(kind) or _is_model(kind)]
+    if len(containers) != 1:
+        return value
+    [kind] = containers
+    if _is_model(kind) and isinstance(value, dict):
+        fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+        if kind.model_config.get("populate_by_name") or kind.model_config.get("validate_by_name"):
+            fields |= {name: field.annotation for name, field in kind.model_fields.items()}
+        if kind.model_config.get("extra") != "allow":
+            _check_keys(value, fields, where)
+        return {key: _adapt(fields.get(key), item, folder, f"{where}.{key}") for key, item in value.items()}
+    if isinstance(value, dict) and get_args(kind):
+        return {key: _adapt(get_args(kind)[-1], item, folder, f"{where}.{key}") for key, item in value.items()}
+    if isinstance(value, list) and get_args(kind):
+        return [_adapt(get_args(kind)[0], item, folder, f"{where}.{index}") for index, item in enumerate(value)]
+    return value
+
+
+def _alternatives(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) is Annotated:
+        yield from _alternatives(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        for member in get_args(annotation):
+            yield from _alternatives(member)
+    else:
+        yield annotation
+
+
+def _is_model(kind: Any) -> bool:
+    return get_origin(kind) is None and inspect.isclass(kind) and issubclass(kind, BaseModel)
+
+
+def _duration(text: str, where: str) -> timedelta:
+    spelled = text.strip()
+    with suppress(OverflowError, ValidationError):
+        if re.fullmatch(_NUMBER, spelled):
+            return timedelta(seconds=float(spelled))
+        if spelled.upper().startswith("P"):
+            return TypeAdapter(timedelta).validate_python(spelled.upper())
+        if spelled and not _AMOUNT.sub("", spelled := spelled.lower()):
+            amounts = (timedelta(**{str(match.lastgroup): float(match[1])}) for match in _AMOUNT.finditer(spelled))
+            return sum(amounts, timedelta())
+    raise HostError(f'{where.removeprefix(".")}: write a duration as "90s", "1h30m", "PT1H" or a number of seconds')

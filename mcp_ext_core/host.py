@@ -1,0 +1,176 @@
+"""The host: a target, the extensions that are on, and a transport."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import mcp.server
+from starlette.applications import Starlette
+
+from mcp_ext_core.backends.base import Backend
+from mcp_ext_core.backends.python_source import distrust_folder_of
+from mcp_ext_core.backends.targets import Target, backend_for
+from mcp_ext_core.dispatch.loading import load
+from mcp_ext_core.dispatch.roster import Roster
+from mcp_ext_core.dispatch.server import HostedServer
+from mcp_ext_core.dispatch.services import HostServices
+from mcp_ext_core.dispatch.startup import started
+from mcp_ext_core.errors import HostError
+from mcp_ext_core.extension.binding import bind
+from mcp_ext_core.extension.decorators import Handles
+from mcp_ext_core.lifespans import Shared
+from mcp_ext_core.log import log_to_stderr
+from mcp_ext_core.registry.config import Config, ConfigPath
+from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.hooks import Hooks
+from mcp_ext_core.registry.ids import broken_rule
+from mcp_ext_core.registry.selection import select
+from mcp_ext_core.settings import Settings
+from mcp_ext_core.transports.descriptors import claim_stdio
+from mcp_ext_core.transports.http.app import HttpApp, Site
+from mcp_ext_core.transports.http.assembly import target_guard
+from mcp_ext_core.transports.process import run_until_stopped, settle_memory
+from mcp_ext_core.transports.stdio import serve_stdio
+
+Serve = Callable[[HostedServer, asyncio.Event], Coroutine[Any, Any, None]]
+
+
+class Host:
+    """Serves a target with the installed extensions. Nothing is imported until it is first served.
+
+    Args:
+        server: An `MCPServer`, a low-level `Server`, a FastMCP server, `"file.py[:name]"`, `"module:name"`,
+            a URL, a command as a list, or None for the extensions alone.
+        config: The config file. The default is the one that MCP_EXT_CONFIG names, or none.
+        enable: IDs to turn on, as `--with` does.
+        disable: IDs to turn off, as `--without` does.
+        hooks: Objects with `@hookimpl` functions.
+    """
+
+    def __init__(
+        self,
+        server: Target = None,
+        *,
+        config: ConfigPath = None,
+        enable: Iterable[str] = (),
+        disable: Iterable[str] = (),
+        hooks: Iterable[object] = (),
+    ) -> None:
+        distrust_folder_of(server)
+        self._target = server
+        self._config = Config.load(config)
+        self._settings = Settings.read(self._config)
+        self._discovered = select(self._config, enable=enable, disable=disable)
+        self._by_hand: dict[str, mcp.server.Extension] = {}
+        self._methods: dict[str, mcp.server.MethodBinding] = {}
+        self._hooks = Hooks()
+        for implementation in hooks:
+            self._hooks.register(implementation)
+        self._shared = Shared(self._start)
+
+    def install(self, extension: mcp.server.Extension) -> None:
+        """Turn on an instance, in place of any discovered extension with its ID."""
+        self._refuse_once_loaded()
+        if not isinstance(extension, mcp.server.Extension):
+            raise TypeError(f"install() takes an instance of an extension, such as Hello(), not {extension!r}")
+        if rule := broken_rule(identifier := getattr(extension, "identifier", "")):
+            raise HostError(f"{type(extension).__name__}.identifier is {identifier!r}, but {rule}.")
+        if identifier in self._by_hand:
+            raise HostError(f"{identifier} was already installed by hand. Install it once.")
+        self._by_hand[identifier] = extension
+
+    def add_method(self, name: str, handler: Callable[..., Any]) -> None:
+        """Answer one method, as a function marked with `@method` would."""
+        self._refuse_once_loaded()
+        if name in self._methods:
+            raise HostError(f"The method {name} was already added. Add it once.")
+        self._methods[name] = bind(Handles(name), handler)
+
+    def run(self, http: str | int | None = None, *, allow_unauthenticated: bool = False) -> None:
+        """Serve stdio, or Streamable HTTP at `[HOST:]PORT`, until stopped.
+
+        Args:
+            allow_unauthenticated: Listen beyond loopback although nothing asks clients for a token.
+        """
+        log_to_stderr()
+        if http is None:
+            claim_stdio()  # Before any import that might print.
+        self._load()
+        serve = self._stdio if http is None else self._http(http, allow_unauthenticated)
+        run_until_stopped(partial(self._serve, serve), self._settings.limits)
+
+    def asgi(self) -> HttpApp:
+        """An ASGI app that serves Streamable HTTP at `/mcp`, to run or to mount."""
+        self._load()
+        target_guard(self._target_app(allow_unauthenticated=False))
+
+        @asynccontextmanager
+        async def open_site() -> AsyncIterator[Site]:
+            async with self.running() as server:
+                site = Site(server, self._target_app(allow_unauthenticated=False), self._settings, "localhost")
+                try:
+                    yield site
+                finally:
+                    await site.endpoint.close()
+
+        return HttpApp(open_site)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[HostedServer]:
+        """Start the target and the extensions, once for all who overlap. Yields a low-level SDK `Server`."""
+        self._load()
+        async with self._shared.use() as held:
+            yield await held.value()
+
+    def entries(self) -> list[Entry]:
+        """Load the extensions, and return each entry with what loading found."""
+        return self._roster.entries
+
+    @cached_property
+    def _roster(self) -> Roster:
+        return load(self._discovered, self._config, self._hooks, HostServices(self._hooks), self._by_hand)
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return backend_for(self._target, Path.cwd())
+
+    def _load(self) -> None:
+        self._roster.report()
+        _ = self._backend
+
+    def _refuse_once_loaded(self) -> None:
+        if "_roster" in vars(self):
+            raise HostError("The extensions are already loaded. Add everything before run(), asgi() or connect().")
+
+    def _start(self) -> AbstractAsyncContextManager[HostedServer]:
+        methods = list(self._methods.values())
+        return started(self._backend, self._roster.copy(), methods, self._hooks, self._settings.limits)
+
+    async def _serve(self, serve: Serve, stop: asyncio.Event) -> None:
+        async with self._shared.use() as held:
+            held.task.add_done_callback(lambda _: stop.set())  # The target's own lifespan has crashed.
+            settle_memory()
+            await asyncio.create_task(serve(await held.value(), stop), context=held.context.copy())
+
+    async def _stdio(self, server: HostedServer, stop: asyncio.Event) -> None:
+        await serve_stdio(server, self._settings.limits, stop)
+
+    def _http(self, typed: str | int, allow_unauthenticated: bool) -> Serve:
+        from mcp_ext_core.transports.http.listener import Address, serve_http  # stdio does without uvicorn.
+
+        address = Address.parse(typed)
+        app = self._target_app(allow_unauthenticated)
+        allowed = allow_unauthenticated or self._settings.http.allow_unauthenticated
+        if not (target_guard(app) or address.is_loopback or allowed):
+            raise HostError(
+                f"Anyone who can reach {address.host}:{address.port} could use this server, since it has no "
+                "authentication. Listen on 127.0.0.1, add authentication, or pass --allow-unauthenticated."
+            )
+        loopback = address.host if address.is_loopback else None
+        return lambda server, stop: serve_http(Site(server, app, self._settings, loopback), address, stop)
+
+    def _target_app(self, allow_unauthenticated: bool) -> Starlette:
+        return self._backend.http_app(allow_unauthenticated or self._settings.http.allow_unauthenticated)

@@ -1,0 +1,1 @@
+"""What is installed and what is on. Nothing here imports the SDK, so listing stays fast."""

@@ -1,0 +1,88 @@
+"""Reading installed distributions: only from trusted folders, and one at a time."""
+
+import functools
+import re
+import site
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import importlib_metadata
+
+_target_folders: set[Path] = set()
+
+
+def distrust(folder: Path) -> None:
+    """Keep a target's folder out of discovery, although it is on `sys.path`."""
+    _target_folders.add(folder.resolve())
+
+
+def _trusted_path() -> list[str]:
+    # Clients start servers inside untrusted checkouts, where anyone can drop a `.dist-info` folder.
+    untrusted = {Path.cwd(), *_target_folders}
+    if script := getattr(sys.modules.get("__main__"), "__file__", None):
+        untrusted.add(Path(script).resolve().parent)
+    untrusted -= {Path(folder).resolve() for folder in site.getsitepackages()}
+    return [folder for folder in sys.path if Path(folder).resolve() not in untrusted]
+
+
+def distributions() -> Iterator[importlib_metadata.Distribution]:
+    """Every distribution in a trusted folder, in import order, with `.dist-info` ahead of a stale `.egg-info`."""
+    for folder in _trusted_path():
+        found: Any = importlib_metadata.distributions(path=[folder])
+        yield from sorted(found, key=_is_egg)
+
+
+def _is_egg(distribution: importlib_metadata.Distribution) -> bool:
+    try:
+        return distribution.read_text("PKG-INFO") is not None
+    except UnicodeDecodeError:
+        return True
+
+
+@contextmanager
+def trusted_imports() -> Iterator[None]:
+    """Search untrusted folders last, so that a file in one cannot stand in for an installed extension."""
+    original, trusted = list(sys.path), _trusted_path()
+    sys.path.sort(key=lambda folder: folder not in trusted)
+    try:
+        yield
+    finally:
+        sys.path[:] = [*original, *(folder for folder in sys.path if folder not in original)]
+
+
+def normalize(distribution_name: str) -> str:
+    return re.sub(r"[-_.]+", "-", distribution_name).lower()
+
+
+def entry_points(distribution: importlib_metadata.Distribution, group: str) -> importlib_metadata.EntryPoints:
+    """Raises `ValueError` or `TypeError` if the distribution's `entry_points.txt` is unreadable."""
+    text = distribution.read_text("entry_points.txt") or ""
+    if group not in text:
+        return importlib_metadata.EntryPoints(())
+    return _read_entry_points(distribution).select(group=group)  # type: ignore[no-any-return]
+
+
+_read_entry_points = vars(importlib_metadata.Distribution)["entry_points"].fget
+
+
+@functools.cache
+def skip_unreadable_entry_points() -> None:
+    """Make a distribution whose `entry_points.txt` is unreadable count as having none.
+
+    Importing the SDK makes pydantic and OpenTelemetry scan all entry points, and one such file anywhere fails both.
+    """
+    import importlib.metadata
+
+    modules: list[Any] = [importlib.metadata, importlib_metadata]
+    for module in modules:
+
+        def read(distribution: Any, module: Any = module, strict: Any = module.Distribution.entry_points.fget) -> Any:
+            try:
+                return strict(distribution)
+            except (ValueError, TypeError):
+                return module.EntryPoints(())
+
+        module.Distribution.entry_points = property(read)

@@ -1,0 +1,116 @@
+"""What is on: flags win over the config file, and the file over the record."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from itertools import groupby
+
+from mcp_ext_core.errors import HostError
+from mcp_ext_core.registry.config import Config, ConfigPath
+from mcp_ext_core.registry.discovery import installed_entries
+from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.ids import broken_rule
+from mcp_ext_core.registry.metadata import normalize
+from mcp_ext_core.registry.names import not_installed, resolve_id, resolve_id_to_turn_off
+from mcp_ext_core.registry.record import read_record
+
+
+def discover(config: ConfigPath = None, *, enable: Iterable[str] = (), disable: Iterable[str] = ()) -> list[Entry]:
+    """Return an entry for each installed extension, sorted by ID, and import none of them.
+
+    `enable` and `disable` are the command line's `--with` and `--without`.
+    """
+    return select(Config.load(config), enable=enable, disable=disable)
+
+
+def select(
+    config: Config, *, enable: Iterable[str] = (), disable: Iterable[str] = (), client: bool = False
+) -> list[Entry]:
+    """Give each installed entry its status, and add a failed one for each ID that is named but missing."""
+    installed = installed_entries()
+    _check_ids(config, installed)
+    choices = _Choices(
+        config,
+        client,
+        enable={resolve_id(typed, installed) for typed in _as_list(enable)},
+        disable={resolve_id_to_turn_off(typed, installed) for typed in _as_list(disable)},
+        record=read_record(),
+    )
+    if both := choices.enable & choices.disable:
+        raise HostError(f"{min(both)} is turned both on and off. Name it once.")
+    entries = [choices.apply(entry) for entry in installed]
+    entries += _missing(choices, entries)
+    entries.sort(key=lambda entry: entry.id)
+    return [entry for _, same_id in groupby(entries, lambda entry: entry.id) for entry in _settle(list(same_id))]
+
+
+def is_outside_only(entry: Entry, config: Config) -> bool:
+    only = config.only
+    return only is not None and not entry.critical and not any(fnmatchcase(entry.id, glob) for glob in only)
+
+
+def _as_list(names: Iterable[str]) -> Iterable[str]:
+    return [names] if isinstance(names, str) else names
+
+
+@dataclass
+class _Choices:
+    config: Config
+    client: bool
+    enable: set[str]
+    disable: set[str]
+    record: Mapping[str, bool]
+
+    def apply(self, entry: Entry) -> Entry:
+        on, why = self._decide(entry)
+        chosen = self.config.sections.get(entry.id, {}).get("from")
+        if on is not False and chosen and entry.distribution and normalize(chosen) != normalize(entry.distribution):
+            on, why = False, f"gives way to {chosen}, as the config file says"
+        return entry.left_out("disabled", why) if on is False else replace(entry, named=bool(on))
+
+    def _decide(self, entry: Entry) -> tuple[bool | None, str]:
+        """On, off, or None where nobody chose; and the reason to give if it is off."""
+        if entry.id in self.enable or entry.id in self.disable:
+            return entry.id in self.enable, "is turned off by --without"
+        if is_outside_only(entry, self.config):
+            return False, "is outside `only` in the config file"
+        section = self.config.sections.get(entry.id)
+        # Options for the client half alone do not ask for the server half.
+        if section is not None and (self.client or set(section) != {"client"}):
+            return section.get("enabled", True), "is turned off in the config file"
+        if entry.distribution and entry.id in self.record:
+            return self.record[entry.id], f"was turned off. To undo that, run: mcp-ext enable {entry.id}"
+        return (False if entry.bundled else None), "is bundled, so it is off until named"
+
+
+def _missing(choices: _Choices, entries: Sequence[Entry]) -> Iterable[Entry]:
+    present = {entry.id for entry in entries if entry.status != "disabled"}
+    for identifier in sorted({*choices.enable, *choices.config.sections} - present):
+        entry = choices.apply(Entry(id=identifier))
+        if not entry.named:
+            continue
+        if chosen := choices.config.sections.get(identifier, {}).get("from"):
+            yield entry.left_out("failed", f"is not in {chosen}, which `from` names. Install it, or correct `from`")
+        else:
+            yield entry.left_out("failed", f"is named but missing. {not_installed(identifier, entries)}")
+
+
+def _settle(same_id: list[Entry]) -> list[Entry]:
+    """Leave out rivals for one ID. Where one alone can serve a named ID, the others are not what was asked for."""
+    rivals = [entry for entry in same_id if entry.status == "enabled"]
+    if len(rivals) == 1:
+        return [entry if entry in rivals else replace(entry, named=False) for entry in same_id]
+    names = " and ".join(str(entry.distribution) for entry in rivals)
+    reason = f'is in both {names}. Uninstall one, or put from = "DISTRIBUTION" in [extensions."{same_id[0].id}"]'
+    return [entry.left_out("conflict", reason) if entry in rivals else entry for entry in same_id]
+
+
+def _check_ids(config: Config, installed: Sequence[Entry]) -> None:
+    patterns = [glob for glob in config.only or () if not set(glob) & set("*?[")]
+    for identifier in (*config.sections, *config.order, *patterns):
+        if (rule := broken_rule(identifier)) and all(entry.id != identifier for entry in installed):
+            try:
+                fix = f'Write "{resolve_id(identifier, installed)}"'
+            except HostError:
+                fix = "Write the full ID, in quotes"
+            raise config.error(f"{identifier!r} is not a full ID: {rule}. {fix}")

@@ -1,0 +1,58 @@
+"""Every private name of the SDK and of FastMCP that we touch. A test fails for each when it moves."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from mcp import ServerSession
+from mcp.server import MCPServer, Server
+from mcp.server._extensions import DeclaredBinding, result_dict
+from mcp.server._extensions import _Layer as Layer
+from mcp.server._lifespan import combine_state, split_state
+from mcp.server._malformed import recover_request_id
+from mcp.server._otel import OpenTelemetryMiddleware
+from mcp.server._results import check_method_result, with_cache_hint
+from mcp.server._streamable_http_modern import _is_handler_error as is_handler_error
+from mcp.server._streamable_http_modern import _mcp_param_rejection as mcp_param_rejection
+from mcp.server._streamable_http_modern import handle_modern_request
+from mcp.server.connection import Connection
+from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
+from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
+from mcp.shared._middleware import dump_payload, dump_result, progress_params
+
+if TYPE_CHECKING:
+    from fastmcp import FastMCP
+
+__all__ = [
+    "DeclaredBinding",
+    "Layer",
+    "OpenTelemetryMiddleware",
+    "ProvidedResources",
+    "StaticResources",
+    "check_method_result",
+    "combine_state",
+    "dump_payload",
+    "dump_result",
+    "handle_modern_request",
+    "is_handler_error",
+    "mcp_param_rejection",
+    "progress_params",
+    "recover_request_id",
+    "remove_default_nulls",
+    "result_dict",
+    "result_to_contents",
+    "split_state",
+    "with_cache_hint",
+]
+
+
+def low_level(server: "MCPServer[Any] | FastMCP[Any]") -> Server[Any]:
+    return server._lowlevel_server if isinstance(server, MCPServer) else server._mcp_server
+
+
+def connection(session: ServerSession) -> Connection:
+    return session._connection
+
+
+async def send_notification(session: ServerSession, method: str, params: Mapping[str, Any] | None) -> None:
+    """Send on the request's own stream, through any `OutgoingMiddleware`."""
+    await session._notify_raw(session._request_outbound, method, None if params is None else dict(params))

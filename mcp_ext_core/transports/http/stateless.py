@@ -1,0 +1,120 @@
+"""Requests that stand alone: all of 2026-07-28, and those of older clients where sessions are off."""
+
+import anyio
+from mcp.server.connection import Connection
+from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
+from mcp.shared.inbound import (
+    ERROR_CODE_HTTP_STATUS,
+    InboundModernRoute,
+    classify_inbound_request,
+    find_duplicated_routing_header,
+)
+from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
+from mcp.shared.message import ServerMessageMetadata
+from mcp_types import (
+    CONNECTION_CLOSED,
+    JSONRPCError,
+    JSONRPCMessage,
+    JSONRPCNotification,
+    JSONRPCRequest,
+    JSONRPCResponse,
+)
+from starlette.requests import Request
+from starlette.types import Message, Send
+
+from mcp_ext_core import sdk
+from mcp_ext_core.dispatch.exchange import Exchange
+from mcp_ext_core.dispatch.server import HostedServer
+from mcp_ext_core.transports import wire
+from mcp_ext_core.transports.http.reply import Reply, respond
+
+
+class Stateless:
+    def __init__(self, server: HostedServer) -> None:
+        self._server = server
+        self._running: dict[anyio.CancelScope, str] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return any(method != "subscriptions/listen" for method in self._running.values())
+
+    def close(self) -> None:
+        for scope in self._running:
+            scope.cancel()
+
+    async def post(self, request: Request, message: JSONRPCMessage, body: bytes, send: Send) -> None:
+        if isinstance(message, JSONRPCRequest) and (route := self._route(request, message)):
+            connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
+            return await self._answer(request, message, connection, route, send)
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        # A notification, or a request to refuse: neither is frequent, so the SDK's slower path serves them.
+        server = self._server
+        return await sdk.handle_modern_request(server, None, False, server.state, request.scope, replay, send)
+
+    async def post_handshake_era(self, request: Request, message: JSONRPCMessage, version: str, send: Send) -> None:
+        connection = Connection.from_envelope(version, None, None)
+        if isinstance(message, JSONRPCRequest):
+            return await self._answer(request, message, connection, None, send)
+        await respond(send, 202)
+        if isinstance(message, JSONRPCNotification):
+            exchange = Exchange(None, connection.notify, None, ServerMessageMetadata(request_context=request))
+            runner = ServerRunner(self._server, connection, self._server.state)
+            await runner.on_notify(exchange, message.method, message.params)
+            await aclose_shielded(connection)
+        return None
+
+    def _route(self, request: Request, message: JSONRPCRequest) -> InboundModernRoute | None:
+        headers = request.headers.items()
+        if find_duplicated_routing_header(headers):
+            return None
+        declared = self._server.get_method(message.method)
+        name_param = declared.name_param if declared else None
+        route = classify_inbound_request(vars(message), headers=dict(headers), name_param=name_param)
+        return route if isinstance(route, InboundModernRoute) else None
+
+    async def _answer(
+        self,
+        request: Request,
+        call: JSONRPCRequest,
+        connection: Connection,
+        route: InboundModernRoute | None,
+        send: Send,
+    ) -> None:
+        answer: JSONRPCResponse | JSONRPCError | None = None
+        scope = anyio.CancelScope()
+        self._running[scope] = call.method
+        try:
+            # From 2026-07-28, closing the response is how a client cancels.
+            with Reply(request.receive, send, on_disconnect=scope.cancel) as reply:
+                with scope:
+                    answer = await self._run(request, call, connection, route, reply)
+                answer = answer or wire.error_reply(call.id, CONNECTION_CLOSED, "Connection closed")
+                status = 200
+                if route and isinstance(answer, JSONRPCError) and not sdk.is_handler_error(answer, call, route):
+                    status = ERROR_CODE_HTTP_STATUS.get(answer.error.code, 200)
+                await reply.finish(answer, status)
+        finally:
+            del self._running[scope]
+            await aclose_shielded(connection)
+
+    async def _run(
+        self,
+        request: Request,
+        call: JSONRPCRequest,
+        connection: Connection,
+        route: InboundModernRoute | None,
+        reply: Reply,
+    ) -> JSONRPCResponse | JSONRPCError:
+        server = self._server
+        if route and (rejection := await sdk.mcp_param_rejection(server, request, call, route, server.state)):
+            return wire.error_reply(call.id, rejection.code, rejection.message)
+        metadata = ServerMessageMetadata(request_context=request)
+        exchange = Exchange(call.id, reply.notify, progress_token_from_params(call.params), metadata)
+        try:
+            result = await ServerRunner(server, connection, server.state).on_request(exchange, call.method, call.params)
+            return JSONRPCResponse(jsonrpc="2.0", id=call.id, result=result)
+        except Exception as error:
+            return JSONRPCError(jsonrpc="2.0", id=call.id, error=modern_error_data(error))

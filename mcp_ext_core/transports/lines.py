@@ -1,0 +1,117 @@
+"""Newline framing over asyncio transports, with bounded memory in both directions."""
+
+import asyncio
+import codecs
+from collections import deque
+from typing import Any
+
+_WRITE_BUFFER = 16 * 1024 * 1024
+"""Roomy, since a simple client writes all its requests before it reads an answer."""
+
+
+class LineTooLongError(Exception):
+    pass
+
+
+class LineReader(asyncio.Protocol):
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._lines: deque[bytes | None] = deque()
+        """None stands for a line over the limit."""
+        self._pieces: list[bytes] = []
+        self._size = 0
+        self._ended = False
+        self._paused = False
+        self._waiter: asyncio.Future[None] | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.ReadTransport = transport
+
+    def data_received(self, data: bytes) -> None:
+        if self._lines and not self._paused:
+            self._paused = True
+            self._transport.pause_reading()
+        *finished, rest = data.split(b"\n")
+        for piece in finished:
+            self._add(piece)
+            self._finish_line()
+        self._add(rest)
+
+    def _add(self, piece: bytes) -> None:
+        if not piece or self._size > self._limit:
+            return
+        self._size += len(piece)
+        self._pieces.append(piece)
+        if self._size > self._limit:  # Refuse now, and skip the rest as it comes.
+            self._pieces.clear()
+            self._put(None)
+
+    def _finish_line(self) -> None:
+        line = b"".join(self._pieces).removeprefix(codecs.BOM_UTF8)
+        self._pieces.clear()
+        self._size = 0
+        if line and not line.isspace():
+            self._put(line)
+
+    def _put(self, line: bytes | None) -> None:
+        self._lines.append(line)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._finish_line()
+        self._ended = True
+        self._wake()
+
+    def close(self) -> None:
+        """Stop reading, and forget what was not taken."""
+        self._lines.clear()
+        self._pieces.clear()
+        self._transport.close()
+        self.connection_lost(None)
+
+    async def read(self) -> bytes | None:
+        """The next line that is not blank, or None at the end."""
+        while not self._lines:
+            if self._ended:
+                return None
+            if self._paused:
+                self._paused = False
+                self._transport.resume_reading()
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
+        if (line := self._lines.popleft()) is None:
+            raise LineTooLongError
+        return line
+
+
+class LineWriter(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.has_room = asyncio.Event()
+        self.closed = asyncio.Event()
+        self.has_room.set()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.WriteTransport = transport
+        self._transport.set_write_buffer_limits(high=_WRITE_BUFFER)
+
+    def pause_writing(self) -> None:
+        self.has_room.clear()
+
+    def resume_writing(self) -> None:
+        self.has_room.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.has_room.set()
+        self.closed.set()
+
+    def write(self, line: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(line + b"\n")
+
+    def close(self) -> None:
+        """`closed` is set once all that was written has gone out."""
+        self._transport.close()
