@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mcp_ext_core.backends.upstream.options import Upstream as Upstream
     from mcp_ext_core.client import Client as Client
     from mcp_ext_core.client import connect as connect
     from mcp_ext_core.errors import HostError as HostError
@@ -34,6 +35,7 @@ _MODULES = {
     "Extension": "extension.base",
     "Host": "host",
     "HostError": "errors",
+    "Upstream": "backends.upstream.options",
     "client_descriptor": "extension.context",
     "connect": "client",
     "discover": "registry.selection",

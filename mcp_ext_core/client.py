@@ -4,26 +4,30 @@ import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import mcp
 from mcp.client.extension import ClientExtension
+from mcp.server import Server
 from mcp.shared.dispatcher import ProgressFnT
 from mcp_types import Request
 from pydantic import BaseModel, TypeAdapter
 
 from mcp_ext_core import sdk
-from mcp_ext_core.backends.targets import backend_for, is_server, is_url
+from mcp_ext_core.backends.targets import is_server, upstream_for
+from mcp_ext_core.backends.upstream.command import find_program
+from mcp_ext_core.backends.upstream.options import Upstream
+from mcp_ext_core.backends.upstream.url import http_streams
 from mcp_ext_core.dispatch.loading import construct, contained, import_entry, is_client_half
 from mcp_ext_core.dispatch.roster import Roster
-from mcp_ext_core.errors import HostError, first_leaf
+from mcp_ext_core.errors import first_leaf
 from mcp_ext_core.host import Host
 from mcp_ext_core.registry.config import Config, ConfigPath
 from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.metadata import trusted_imports
 from mcp_ext_core.registry.order import by_rank
 from mcp_ext_core.registry.selection import select
+from mcp_ext_core.settings import Settings
 
 
 class Client(mcp.Client):
@@ -84,17 +88,21 @@ async def connect(
         extensions: Client halves, each in place of any discovered one with its ID.
         options: Passed to the SDK's `Client`, such as `mode="legacy"` or `elicitation_callback`.
     """
-    halves = _client_halves(Config.load(config), enable, disable, extensions)
-    if isinstance(target, str | os.PathLike) and not is_url(target):
+    loaded = Config.load(config)
+    halves = _client_halves(loaded, enable, disable, extensions)
+    if upstream := upstream_for(target, loaded):
+        if auth := options.pop("auth", None):
+            upstream = upstream.model_copy(update={"auth": auth})
+        keep_open = upstream.url is not None and options.pop("keep_open_on_network_error", False)
+        target = _transport(upstream, loaded, keep_open)
+    elif isinstance(target, str | os.PathLike):
         target = Host(target, config=config, enable=enable, disable=disable)
     try:
         async with AsyncExitStack() as stack:
             if isinstance(target, Host):
                 target = await stack.enter_async_context(target.running())
             elif is_server(target):
-                target = backend_for(target, Path.cwd()).server
-            elif isinstance(target, list | tuple):
-                target = _command(target)
+                target = target if isinstance(target, Server) else sdk.low_level(target)
             client = Client(target, extensions=halves, **options)
             await stack.enter_async_context(client)
             yield client
@@ -106,11 +114,12 @@ async def connect(
         raise error from error.__cause__
 
 
-def _command(argv: Sequence[Any]) -> mcp.StdioServerParameters:
-    if not argv:
-        raise HostError("The command is empty. Name the program that serves MCP.")
-    command, *arguments = map(os.fspath, argv)
-    return mcp.StdioServerParameters(command=command, args=arguments, env=dict(os.environ))
+def _transport(upstream: Upstream, config: Config, keep_open: bool) -> Any:
+    if upstream.command is None:
+        return http_streams(upstream, Settings.read(config).limits.message_size, keep_open=keep_open)
+    environment = upstream.environment(config.variables)
+    program = find_program(upstream, environment)
+    return mcp.StdioServerParameters(command=program, args=upstream.command[1:], env=environment, cwd=upstream.cwd)
 
 
 def _client_halves(

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import mcp.server
@@ -21,7 +20,7 @@ from mcp_ext_core.dispatch.startup import started
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.binding import bind
 from mcp_ext_core.extension.decorators import Handles
-from mcp_ext_core.lifespans import Shared
+from mcp_ext_core.lifespans import Shared, unless_stopped
 from mcp_ext_core.log import log_to_stderr
 from mcp_ext_core.registry.config import Config, ConfigPath
 from mcp_ext_core.registry.entry import Entry
@@ -33,7 +32,7 @@ from mcp_ext_core.transports.descriptors import claim_stdio
 from mcp_ext_core.transports.http.app import HttpApp, Site
 from mcp_ext_core.transports.http.assembly import target_guard
 from mcp_ext_core.transports.process import run_until_stopped, settle_memory
-from mcp_ext_core.transports.stdio import serve_stdio
+from mcp_ext_core.transports.stdio import serve_stdio, stdio_client
 
 Serve = Callable[[HostedServer, asyncio.Event], Coroutine[Any, Any, None]]
 
@@ -43,7 +42,7 @@ class Host:
 
     Args:
         server: An `MCPServer`, a low-level `Server`, a FastMCP server, `"file.py[:name]"`, `"module:name"`,
-            a URL, a command as a list, or None for the extensions alone.
+            a URL, a command as a list, an `Upstream`, or None for the extensions alone.
         config: The config file. The default is the one that MCP_EXT_CONFIG names, or none.
         enable: IDs to turn on, as `--with` does.
         disable: IDs to turn off, as `--without` does.
@@ -99,8 +98,8 @@ class Host:
         if http is None:
             claim_stdio()  # Before any import that might print.
         self._load()
-        serve = self._stdio if http is None else self._http(http, allow_unauthenticated)
-        run_until_stopped(partial(self._serve, serve), self._settings.limits)
+        main = self._serve_stdio if http is None else partial(self._serve, self._http(http, allow_unauthenticated))
+        run_until_stopped(main, self._settings.limits)
 
     def asgi(self) -> HttpApp:
         """An ASGI app that serves Streamable HTTP at `/mcp`, to run or to mount."""
@@ -135,11 +134,11 @@ class Host:
 
     @cached_property
     def _backend(self) -> Backend:
-        return backend_for(self._target, Path.cwd())
+        return backend_for(self._target, self._config, self._settings.limits)
 
     def _load(self) -> None:
         self._roster.report()
-        _ = self._backend
+        self._backend.check()
 
     def _refuse_once_loaded(self) -> None:
         if "_roster" in vars(self):
@@ -150,13 +149,18 @@ class Host:
         return started(self._backend, self._roster.copy(), methods, self._hooks, self._settings.limits)
 
     async def _serve(self, serve: Serve, stop: asyncio.Event) -> None:
-        async with self._shared.use() as held:
+        async with AsyncExitStack() as stack:
+            if (held := await unless_stopped(stack.enter_async_context(self._shared.use()), stop)) is None:
+                return
             held.task.add_done_callback(lambda _: stop.set())  # The target's own lifespan has crashed.
             settle_memory()
             await asyncio.create_task(serve(await held.value(), stop), context=held.context.copy())
 
-    async def _stdio(self, server: HostedServer, stop: asyncio.Event) -> None:
-        await serve_stdio(server, self._settings.limits, stop)
+    async def _serve_stdio(self, stop: asyncio.Event) -> None:
+        async with stdio_client(limits := self._settings.limits) as client:
+            self._backend.enter_stdio()
+            await unless_stopped(self._backend.expect_one_client(client.first_request), stop)
+            await self._serve(partial(serve_stdio, client, limits), stop)
 
     def _http(self, typed: str | int, allow_unauthenticated: bool) -> Serve:
         from mcp_ext_core.transports.http.listener import Address, serve_http  # stdio does without uvicorn.

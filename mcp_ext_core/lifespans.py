@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Generic, TypeVar
 
@@ -61,6 +61,18 @@ class Held(Generic[Value]):
                 await asyncio.wait([self.task], timeout=timeout)
             if self.task.cancel():
                 await asyncio.wait([self.task], timeout=timeout and _CANCEL_GRACE)
+
+
+async def unless_stopped(work: Awaitable[Value], stop: asyncio.Event) -> Value | None:
+    """Await `work`, but give it up when `stop` is set."""
+    with anyio.CancelScope() as scope:
+        watching = asyncio.create_task(stop.wait())
+        watching.add_done_callback(lambda _: scope.cancel())
+        try:
+            return await work
+        finally:
+            watching.cancel()
+    return None
 
 
 class Shared(Generic[Value]):

@@ -1,6 +1,7 @@
 """Every private name of the SDK and of FastMCP that we touch. A test fails for each when it moves."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcp import ServerSession
@@ -16,8 +17,9 @@ from mcp.server._streamable_http_modern import _mcp_param_rejection as mcp_param
 from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
+from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
-from mcp.shared._middleware import dump_payload, dump_result, progress_params
+from mcp.shared._middleware import dump_payload, dump_result, progress_params, send_through
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -42,6 +44,7 @@ __all__ = [
     "result_to_contents",
     "split_state",
     "with_cache_hint",
+    "wrap_output_schema",
 ]
 
 
@@ -53,6 +56,17 @@ def connection(session: ServerSession) -> Connection:
     return session._connection
 
 
-async def send_notification(session: ServerSession, method: str, params: Mapping[str, Any] | None) -> None:
-    """Send on the request's own stream, through any `OutgoingMiddleware`."""
-    await session._notify_raw(session._request_outbound, method, None if params is None else dict(params))
+async def send_notification(
+    session: ServerSession, method: str, params: Mapping[str, Any] | None, *, standalone: bool = False
+) -> None:
+    """Send through any `OutgoingMiddleware`, on the request's own stream or else on the connection's."""
+    channel = session._connection.outbound if standalone else session._request_outbound
+    await session._notify_raw(channel, method, None if params is None else dict(params))
+
+
+async def send_request(
+    session: ServerSession, method: str, params: Mapping[str, Any] | None, *, standalone: bool = False
+) -> dict[str, Any]:
+    """Like `send_notification`. The result is as the client sent it."""
+    channel = session._connection.outbound if standalone else session._request_outbound
+    return await send_through(session._layers, method, params, partial(channel.send_raw_request, method))

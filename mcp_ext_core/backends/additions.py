@@ -19,8 +19,9 @@ SchemaLookup = Callable[[str], Mapping[str, Any] | None]
 
 
 class Additions:
-    def __init__(self, target: Server[Any], active: Sequence[Parts]) -> None:
+    def __init__(self, target: Server[Any], ask_target: RequestHandler, active: Sequence[Parts]) -> None:
         self._target = target
+        self._ask_target = ask_target
         self.tool_bindings = [binding for parts in active for binding in parts.tool_bindings]
         self.tools = {tool.name: tool for parts in active for tool in parts.tools}
         resources = {resource.uri: resource for parts in active for resource in parts.resources}
@@ -88,11 +89,6 @@ class Additions:
             return await self._ask_target(ctx, params)
         # These tools trust their `requestState`, as they may on an MCPServer, but this target does not seal it.
         return await self._seal(ctx, lambda ctx: self.ask_side_server(ctx.method, ctx, _call_params(ctx)))
-
-    async def _ask_target(self, ctx: Context, params: Any) -> HandlerResult:
-        if entry := self._target.get_request_handler(ctx.method):
-            return await entry.handler(ctx, params)
-        return await nothing(ctx, params)
 
 
 def _call_params(ctx: Context) -> types.CallToolRequestParams:

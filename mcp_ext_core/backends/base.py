@@ -1,21 +1,32 @@
 """The backend of a low-level `Server`. The others differ from it in a few places each."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any
 
-from mcp.server import Server
+from mcp.server import HandlerResult, Server
 from mcp.server.lowlevel.server import HandlerEntry
+from mcp_types import JSONRPCRequest
 from mcp_types.methods import SPEC_CLIENT_NOTIFICATION_METHODS
 from starlette.applications import Starlette
 
-from mcp_ext_core.backends.additions import Additions
+from mcp_ext_core.backends.additions import Additions, nothing
 from mcp_ext_core.errors import HostError
+from mcp_ext_core.extension.context import Context
 
 
 class Backend:
+    relays = False
+    """Whether messages go to `relay`, and not to the runner's handlers."""
+
     def __init__(self, server: Server[Any]) -> None:
         self.server = server
+
+    def check(self) -> None:
+        """Raise `HostError` for what is plainly wrong before the start."""
+
+    async def expect_one_client(self, first_request: Callable[[], Awaitable[JSONRPCRequest | None]]) -> None:
+        """Called before the lifespan, behind stdio."""
 
     def lifespan(self) -> AbstractAsyncContextManager[Any]:
         return self.server.lifespan(self.server)
@@ -38,6 +49,14 @@ class Backend:
     def adding(self, additions: Additions) -> Iterator[dict[str, HandlerEntry[Any]]]:
         """Serve the extensions' tools and resources inside the target's guards. Yields the handlers to replace."""
         yield additions.tool_handlers() | additions.resource_handlers()
+
+    async def ask(self, ctx: Context, params: Any) -> HandlerResult:
+        """The target's own answer about tools or resources, which the additions wrap."""
+        entry = self.server.get_request_handler(ctx.method)
+        return await (entry.handler if entry else nothing)(ctx, params)
+
+    async def relay(self, ctx: Context) -> HandlerResult:
+        raise NotImplementedError
 
     def enter_stdio(self) -> None:
         """Called in the context that is about to serve stdio."""

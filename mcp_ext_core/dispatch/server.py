@@ -118,6 +118,8 @@ class HostedServer(Server[Any]):
 
     def _answer(self, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
         interceptors = self._chain[ctx.method]
+        if self.backend.relays and ctx.method not in self._own:
+            return self._intercept(interceptors, self.backend.relay, ctx)
         return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)
 
     async def _intercept(self, interceptors: Sequence[Interceptor], end: Next, ctx: Context) -> HandlerResult:

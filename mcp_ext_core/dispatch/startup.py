@@ -38,7 +38,7 @@ async def started(
             if all(parts.entry.id != entry.id for parts in roster.active) and hooks.has_plugin(entry.id):
                 hooks.unregister(name=entry.id)
         hooks.hook.mcp_ext_started(entries=roster.entries)
-        additions = Additions(backend.server, roster.active)
+        additions = Additions(backend.server, backend.ask, roster.active)
         lifespan_context, target_states = sdk.split_state(target_state)
         state = sdk.combine_state(lifespan_context, [*target_states, *states])
         server.compile(roster.active, methods, additions, stack.enter_context(backend.adding(additions)), state)

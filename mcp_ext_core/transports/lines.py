@@ -66,6 +66,16 @@ class LineReader(asyncio.Protocol):
         self._ended = True
         self._wake()
 
+    def end_when_quiet(self, delay: float) -> None:
+        """Treat the input as ended once what is in the pipe has had `delay` to arrive."""
+        was_backed_up = self._paused or bool(self._lines)
+
+        def check() -> None:
+            if not self._ended:
+                self.end_when_quiet(delay) if was_backed_up or self._paused else self.connection_lost(None)
+
+        asyncio.get_running_loop().call_later(delay, check)
+
     def close(self) -> None:
         """Stop reading, and forget what was not taken."""
         self._lines.clear()
@@ -96,7 +106,8 @@ class LineWriter(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.WriteTransport = transport
-        self._transport.set_write_buffer_limits(high=_WRITE_BUFFER)
+        if not transport.is_closing():  # A command may exit at once.
+            transport.set_write_buffer_limits(high=_WRITE_BUFFER)
 
     def pause_writing(self) -> None:
         self.has_room.clear()

@@ -1,38 +1,61 @@
 """Serving one client over stdin and stdout."""
 
 import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
 from mcp.server.runner import serve_dual_era_loop
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
-from mcp_types import CONNECTION_CLOSED, JSONRPCError, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse, RequestId
+from mcp_types import (
+    CONNECTION_CLOSED,
+    INTERNAL_ERROR,
+    JSONRPCError,
+    JSONRPCNotification,
+    JSONRPCRequest,
+    JSONRPCResponse,
+    RequestId,
+)
 
 from mcp_ext_core.dispatch.server import HostedServer
+from mcp_ext_core.errors import HostError
 from mcp_ext_core.settings import Limits
 from mcp_ext_core.transports import descriptors, wire
 from mcp_ext_core.transports.lines import LineReader, LineTooLongError, LineWriter
 from mcp_ext_core.transports.process import CANCEL_GRACE, POLL_INTERVAL, drain, first_of
 
+_READ_AHEAD = 9
+"""The first request, and the eight messages before it that the SDK keeps."""
 
-async def serve_stdio(server: HostedServer, limits: Limits, stop: asyncio.Event) -> None:
-    """Serve until stdin ends, stdout closes or `stop` is set. Running requests then get `limits.drain` to finish."""
-    client = _Client(limits)
-    server.backend.enter_stdio()
+
+@asynccontextmanager
+async def stdio_client(limits: Limits) -> AsyncIterator["StdioClient"]:
+    client = StdioClient(limits)
     async with descriptors.connected(client.reader, client.writer, limits.drain.total_seconds()):
-        serving = asyncio.create_task(serve_dual_era_loop(server, client, client, lifespan_state=server.state))
-        serving.add_done_callback(lambda _: stop.set())
-        await first_of(stop, client.hung_up, client.writer.closed)
-        client.draining = True
-        await drain(lambda: client.is_busy or server.notifications_running > 0, limits)
-        client.end()
-        # A sync tool cannot be interrupted, and must not keep the process alive.
-        await asyncio.wait([serving], timeout=CANCEL_GRACE)
-        if serving.done():
-            serving.result()
+        try:
+            yield client
+        except HostError as error:
+            client.refuse_first_request(str(error))  # Many clients show this, and few show our stderr.
+            raise
 
 
-class _Client(wire.MessageStream):
+async def serve_stdio(client: "StdioClient", limits: Limits, server: HostedServer, stop: asyncio.Event) -> None:
+    """Serve until stdin ends, stdout closes or `stop` is set. Running requests then get `limits.drain` to finish."""
+    serving = asyncio.create_task(serve_dual_era_loop(server, client, client, lifespan_state=server.state))
+    serving.add_done_callback(lambda _: stop.set())
+    await first_of(stop, client.hung_up, client.writer.closed)
+    client.draining = True
+    await drain(lambda: client.is_busy or server.notifications_running > 0, limits)
+    client.end()
+    # A sync tool cannot be interrupted, and must not keep the process alive.
+    await asyncio.wait([serving], timeout=CANCEL_GRACE)
+    if serving.done():
+        serving.result()
+
+
+class StdioClient(wire.MessageStream):
     def __init__(self, limits: Limits) -> None:
         self.reader = LineReader(limits.message_size)
         self.writer = LineWriter()
@@ -40,6 +63,7 @@ class _Client(wire.MessageStream):
         self.draining = False
         self._limits = limits
         self._ended = False
+        self._read_ahead: deque[SessionMessage] = deque(maxlen=_READ_AHEAD)
         self._running = 0
         self._listening: set[RequestId | None] = set()
         self._asked: set[RequestId | None] = set()
@@ -53,13 +77,30 @@ class _Client(wire.MessageStream):
         self.reader.close()
         self.writer.has_room.set()
 
+    async def first_request(self) -> JSONRPCRequest | None:
+        """Wait for it, and leave it to be received."""
+        while item := await self._read():
+            self._read_ahead.append(item)
+            if isinstance(item.message, JSONRPCRequest):
+                return item.message
+        return None
+
+    def refuse_first_request(self, reason: str) -> None:
+        if self._read_ahead and isinstance(request := self._read_ahead[-1].message, JSONRPCRequest):
+            self._refuse(wire.error_reply(request.id, INTERNAL_ERROR, reason))
+
     async def receive(self) -> SessionMessage:
+        if self._read_ahead:
+            return self._read_ahead.popleft()
+        return await self._read() or await self._after_end_of_input()
+
+    async def _read(self) -> SessionMessage | None:
         while True:
             if not self.writer.has_room.is_set():  # A client that does not read gets no more work done.
                 await self.writer.has_room.wait()
             try:
                 if (line := await self.reader.read()) is None:
-                    return await self._after_end_of_input()
+                    return None
                 message = wire.decode(line)
             except LineTooLongError:
                 self._refuse(wire.too_large(self._limits.message_size))

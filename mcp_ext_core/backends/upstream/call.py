@@ -1,0 +1,78 @@
+"""One request in flight to an upstream, and the mailbox in which what comes for it waits, in order."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from mcp_types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, ProgressToken, RequestId
+
+from mcp_ext_core.backends.upstream.callers import Caller
+
+_MAILBOX = 64
+_PATIENCE = 0.05
+"""How long a link that others use waits for a slow reader, before it drops that reader's oldest notifications."""
+
+
+class Call:
+    def __init__(self, method: str, caller: Caller | None = None, *, wants_privacy: bool = False) -> None:
+        """The host's own calls have no caller."""
+        self.id: RequestId = 0
+        self.method = method
+        self.caller = caller
+        self.wants_privacy = wants_privacy
+        self.progress_token: ProgressToken | None = None
+        """As the upstream knows it."""
+        self.questions: dict[str, JSONRPCRequest] = {}
+        """The upstream's open questions, for a client that is asked in rounds."""
+        self.is_parked = False
+        self.waits_for_task = False
+        """Whether the upstream will answer with a 2025-11-25 task, whose result we fetch for the client."""
+        self.task_id: str | None = None
+        self._mailbox: deque[JSONRPCMessage] = deque()
+        self._arrival: asyncio.Future[None] | None = None
+        self._room: asyncio.Future[None] | None = None
+        self._is_lagging = False
+
+    @property
+    def is_subscription(self) -> bool:
+        return self.method == "subscriptions/listen"
+
+    def put(self, message: JSONRPCMessage) -> None:
+        self._mailbox.append(message)
+        _wake(self._arrival)
+
+    async def put_notification(self, message: JSONRPCNotification, *, may_stall: bool) -> None:
+        """A full mailbox stalls the upstream if nobody else is waiting for it."""
+        if len(self._mailbox) >= _MAILBOX and not self.is_parked and (may_stall or not self._is_lagging):
+            self._room = asyncio.get_running_loop().create_future()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._room, None if may_stall else _PATIENCE)
+        if len(self._mailbox) >= _MAILBOX:
+            self._is_lagging = True
+            if self.is_subscription and message in self._mailbox:  # A change needs telling only once.
+                return
+            if not self.is_subscription or len(self._mailbox) >= 16 * _MAILBOX:
+                self._drop_oldest_notification()
+        self.put(message)
+
+    def _drop_oldest_notification(self) -> None:
+        for index, message in enumerate(self._mailbox):
+            if isinstance(message, JSONRPCNotification):
+                del self._mailbox[index]
+                return
+
+    async def next(self) -> JSONRPCMessage:
+        while not self._mailbox:
+            self._is_lagging = False
+            self._arrival = asyncio.get_running_loop().create_future()
+            await self._arrival
+        self.stop_stalling()
+        return self._mailbox.popleft()
+
+    def stop_stalling(self) -> None:
+        _wake(self._room)
+
+
+def _wake(waiter: asyncio.Future[None] | None) -> None:
+    if waiter is not None and not waiter.done():
+        waiter.set_result(None)

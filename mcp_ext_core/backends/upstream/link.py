@@ -1,0 +1,180 @@
+"""One process or HTTP session: the calls in flight on it, and what we know of it."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcp import MCPError
+from mcp.shared.inbound import (
+    MCP_METHOD_HEADER,
+    MCP_NAME_HEADER,
+    MCP_PROTOCOL_VERSION_HEADER,
+    NAME_BEARING_METHODS,
+    encode_header_value,
+)
+from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    INTERNAL_ERROR,
+    PROTOCOL_VERSION_META_KEY,
+    JSONRPCError,
+    JSONRPCMessage,
+    JSONRPCNotification,
+    JSONRPCRequest,
+    JSONRPCResponse,
+    ProgressToken,
+    RequestId,
+)
+from mcp_types.version import LATEST_MODERN_VERSION
+
+from mcp_ext_core.backends.upstream.call import Call
+from mcp_ext_core.backends.upstream.callers import Profile
+from mcp_ext_core.backends.upstream.channel import Channel
+from mcp_ext_core.registry.ids import OFFICIAL_IDS
+from mcp_ext_core.transports import wire
+
+_NO_HEADERS: Mapping[str, str] = {}
+_MAX_ABANDONED = 1000
+
+
+class Link:
+    """It keeps its own table of calls, because the SDK's dispatcher can neither park a call nor stall its reader."""
+
+    def __init__(self, channel: Channel, profile: Profile, *, is_private: bool, is_http: bool) -> None:
+        self.channel = channel
+        self.profile = profile
+        self.is_private = is_private
+        """Whether it serves one client only, ever."""
+        self.is_http = is_http
+        self.is_modern = False
+        self.version: str | None = None
+        self.greeting: dict[str, Any] = {}
+        """The result of `initialize` or `server/discover`."""
+        self.is_initialized = False
+        self.knows_roots = False
+        self.ended: str | None = None
+        self.calls: dict[RequestId | None, Call] = {}
+        self.by_progress_token: dict[ProgressToken | None, Call] = {}
+        self.abandoned: set[RequestId | None] = set()
+        """Cancelled calls that may still be running, and so may be the source of a question or a log."""
+        self.handles: dict[str, None] = {}
+        """The latest task IDs and request states that only this process knows."""
+        self.running_tasks: set[str] = set()
+        self.tools: dict[str, dict[str, Any]] = {}
+        self.log_level: str | None = None
+        self.subscribed: set[str] = set()
+        self.listening: asyncio.Task[None] | None = None
+        self.last_used = time.monotonic()
+        self.on_freed: Callable[[], None] = lambda: None
+        self._ids = itertools.count(1)
+
+    @property
+    def capabilities(self) -> dict[str, Any]:
+        return self.greeting.get("capabilities") or {}
+
+    @property
+    def takes_calls(self) -> bool:
+        return not (self.ended or self.channel.is_spent or (self.knows_roots and not self.is_private))
+
+    @property
+    def working(self) -> list[Call]:
+        return [call for call in self.calls.values() if not call.is_subscription]
+
+    def send(self, message: JSONRPCMessage, headers: Mapping[str, str] = _NO_HEADERS) -> None:
+        if self.is_http and self.version:
+            headers = {MCP_PROTOCOL_VERSION_HEADER: self.version, **self._routing_headers(message), **headers}
+        self.channel.send(message, headers)
+
+    def _routing_headers(self, message: JSONRPCMessage) -> dict[str, str]:
+        if not self.is_modern or not isinstance(message, JSONRPCRequest | JSONRPCNotification):
+            return {}
+        name = (message.params or {}).get(NAME_BEARING_METHODS.get(message.method, "taskId"))
+        named = {MCP_NAME_HEADER: encode_header_value(name)} if isinstance(name, str) else {}
+        return {MCP_METHOD_HEADER: message.method, **named}
+
+    def notify(self, method: str, params: Mapping[str, Any] | None = None) -> None:
+        self.send(JSONRPCNotification(jsonrpc="2.0", method=method, **_params_field(params)))
+
+    def finish_handshake(self) -> None:
+        """Put off until the client is ready, since an upstream may ask it something at once."""
+        if not self.is_initialized and not self.is_modern:
+            self.is_initialized = True
+            self.notify("notifications/initialized")
+
+    def start(self, call: Call, params: Mapping[str, Any] | None, headers: Mapping[str, str] = _NO_HEADERS) -> None:
+        """Send `call`. Whoever starts one must `release` it."""
+        call.id = next(self._ids)
+        if (token := progress_token_from_params(params)) is not None:
+            assert params is not None
+            if not self.is_private or token in self.by_progress_token:  # Clients choose the same tokens.
+                token = f"mcp-ext-{call.id}"
+                params = {**params, "_meta": {**params["_meta"], "progressToken": token}}
+            call.progress_token = token
+            self.by_progress_token[token] = call
+        if self.ended:
+            call.put(wire.error_reply(call.id, INTERNAL_ERROR, self.ended))
+            return
+        self.send(JSONRPCRequest(jsonrpc="2.0", id=call.id, method=call.method, **_params_field(params)), headers)
+        self.calls[call.id] = call
+
+    def release(self, call: Call) -> None:
+        """Forget `call`, and cancel it upstream if it is still running."""
+        call.is_parked = True
+        call.stop_stalling()
+        self.by_progress_token.pop(call.progress_token, None)
+        for question in call.questions.values():
+            self.refuse(question, "The call that this was asked for has ended")
+        if self.calls.pop(call.id, None) and self.greeting:
+            self.notify("notifications/cancelled", {"requestId": call.id})
+            if not self.is_private and not call.is_subscription and len(self.abandoned) < _MAX_ABANDONED:
+                self.abandoned.add(call.id)
+        if call.caller:
+            self.last_used = time.monotonic()
+        self.on_freed()
+
+    def refuse(self, question: JSONRPCRequest, reason: str, code: int = INTERNAL_ERROR) -> None:
+        self.send(wire.error_reply(question.id, code, reason))
+
+    def fail_calls(self, reason: str) -> None:
+        while self.calls:
+            request_id, call = self.calls.popitem()
+            call.put(wire.error_reply(request_id, INTERNAL_ERROR, reason))
+
+    def enveloped(self, params: Mapping[str, Any] | None) -> dict[str, Any]:
+        """`params` with what each 2026-07-28 request says of its client."""
+        capabilities = dict(self.profile.capabilities)
+        if not self.profile.is_modern:  # It can take neither form of task from such a server.
+            capabilities.pop("tasks", None)
+            if isinstance(extensions := capabilities.get("extensions"), dict):
+                capabilities["extensions"] = {
+                    key: item for key, item in extensions.items() if key != OFFICIAL_IDS["tasks"]
+                }
+        envelope = {
+            PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
+            CLIENT_CAPABILITIES_META_KEY: capabilities,
+            CLIENT_INFO_META_KEY: self.profile.client_info,
+        }
+        return {**(params or {}), "_meta": {**((params or {}).get("_meta") or {}), **envelope}}
+
+    async def request(self, method: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """A request of the host's own."""
+        self.start(call := Call(method), self.enveloped(params) if self.is_modern else params)
+        try:
+            while not isinstance(answer := await call.next(), JSONRPCResponse | JSONRPCError):
+                pass
+        finally:
+            self.release(call)
+        return result_of(answer)
+
+
+def result_of(answer: JSONRPCResponse | JSONRPCError) -> dict[str, Any]:
+    if isinstance(answer, JSONRPCError):
+        raise MCPError.from_jsonrpc_error(answer)
+    return answer.result
+
+
+def _params_field(params: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {} if params is None else {"params": params}  # JSON-RPC forbids "params": null.

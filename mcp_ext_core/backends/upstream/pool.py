@@ -1,0 +1,208 @@
+"""Which link a call runs on.
+
+A session has a link of its own while there is room. Other clients share links with those of the same principal and
+capabilities; and a call that can be asked something, or wants logs, waits for a link on which it is alone.
+"""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from mcp import MCPError
+from mcp_types import INTERNAL_ERROR
+
+from mcp_ext_core.backends.upstream.callers import Profile
+from mcp_ext_core.backends.upstream.group import Group
+from mcp_ext_core.backends.upstream.launcher import Launcher
+from mcp_ext_core.backends.upstream.link import Link
+from mcp_ext_core.backends.upstream.subscriptions import resubscribe
+from mcp_ext_core.backends.upstream.tasks import forget_finished_tasks
+from mcp_ext_core.errors import HostError
+from mcp_ext_core.log import logger
+
+_PROCESSES, _HTTP_SESSIONS = 32, 1000
+_START_ANOTHER_AFTER = 0.1
+_SHARE_AFTER = 1.0
+_STARTS_AT_ONCE = 4
+
+
+class Pool:
+    def __init__(self, launcher: Launcher) -> None:
+        upstream = launcher.upstream
+        self.launcher = launcher
+        self.known_tools: dict[str, dict[str, Any]] = {}
+        """Each tool as it was last listed, to whichever client."""
+        self._limit = upstream.max_connections or (_HTTP_SESSIONS if upstream.url else _PROCESSES)
+        self._idle = upstream.idle.total_seconds()
+        self._by_key: dict[object, Group] = {}
+        self._groups: set[Group] = set()
+        """Those with links."""
+        self._background: set[asyncio.Task[Any]] = set()
+
+    def group_for(self, profile: Profile) -> Group:
+        """Behind stdio all requests are one client's, so its groups are private."""
+        if (group := self._by_key.get(profile.key)) is None:
+            group = self._by_key[profile.key] = Group(profile, is_private=self.launcher.is_behind_stdio)
+        return group
+
+    def group_for_session(self, profile: Profile) -> Group:
+        """Sessions may take three quarters of the links. The rest are kept for sharing."""
+        taken = sum(len(group.links) + len(group.starting) for group in self._groups if group.is_private)
+        if self.launcher.is_behind_stdio or taken >= max(1, self._limit * 3 // 4):
+            return self.group_for(profile)
+        return Group(profile, is_private=True)
+
+    def session_ended(self, group: Group) -> None:
+        if group.is_private and not self.launcher.is_behind_stdio:
+            group.owner = None
+            for link in list(group.links):
+                if not link.running_tasks:
+                    self.launcher.end(link, group)
+
+    async def link_for(self, group: Group, *, alone: bool = False, handle: object = None) -> Link:
+        """Start a call on it before yielding to the event loop. `handle` is a task ID or a request state."""
+        if isinstance(handle, str):
+            for link in group.links:
+                if handle in link.handles or handle in link.running_tasks:
+                    return link
+        if not (alone and group.waiting) and (free := self._free_link(group, alone)):
+            return free
+        since = time.monotonic()
+        group.waiting += 1
+        try:
+            async with group.turn:
+                return await self._wait_for_link(group, alone, since)
+        except HostError as error:
+            logger.error("%s", error)
+            raise self.launcher.refusal(str(error)) from None
+        finally:
+            group.waiting -= 1
+
+    async def start(self, group: Group) -> Link:
+        """Start a link, whether or not the group has one. Raises `HostError`."""
+        return await self._start_in_background(group)
+
+    def _free_link(self, group: Group, alone: bool) -> Link | None:
+        free = None
+        for link in group.links:
+            if not link.takes_calls:
+                continue
+            if group.is_private or (link.is_http and link.is_modern):  # There, each call has its own stream.
+                return link
+            calls = link.working
+            if not (calls if alone else any(call.wants_privacy for call in calls)):
+                if not link.abandoned:
+                    return link
+                free = free or (None if alone else link)
+        return free
+
+    async def _wait_for_link(self, group: Group, alone: bool, since: float) -> Link:
+        while not (link := self._free_link(group, alone)):
+            usable = [link for link in group.links if link.takes_calls]
+            waited = time.monotonic() - since
+            wanted = min(group.waiting, _STARTS_AT_ONCE) * (waited > _START_ANOTHER_AFTER) if usable else 1
+            if len(group.starting) < wanted and self._make_room(group, is_urgent=not usable):
+                self._start_in_background(group)
+            elif not group.starting and not usable:
+                raise MCPError(
+                    INTERNAL_ERROR, f"All {self._limit} connections to the upstream are busy (upstream.max_connections)"
+                )
+            elif not group.starting and waited > _SHARE_AFTER:
+                return min(usable, key=lambda link: len(link.calls))  # Its questions and logs now reach nobody.
+            starting = set(group.starting)
+            group.changed.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(group.changed.wait(), _START_ANOTHER_AFTER if usable else None)
+            for task in starting:
+                if task.done() and (error := task.exception()) and not self._free_link(group, alone):
+                    raise error
+        return link
+
+    def _make_room(self, needy: Group, *, is_urgent: bool) -> bool:
+        """At the limit, end the link that was unused for longest. Only a client with none takes a session's."""
+        if sum(len(group.links) + len(group.starting) for group in self._groups) < self._limit:
+            return True
+        spare = [
+            (group, link)
+            for group in self._groups
+            for link in group.links
+            if _is_unused(link) and (is_urgent or group is needy or group.links[0] is not link)
+        ]
+        if spare:
+            group, link = min(spare, key=lambda pair: pair[1].last_used)
+            self.launcher.end(link, group)
+        return bool(spare)
+
+    def _start_in_background(self, group: Group) -> asyncio.Task[Link]:
+        def settle(task: asyncio.Task[Link]) -> None:
+            group.starting.discard(task)
+            group.changed.set()
+
+        self._groups.add(group)
+        group.starting.add(task := self.spawn(self._start(group)))
+        task.add_done_callback(settle)
+        return task
+
+    async def _start(self, group: Group) -> Link:
+        link = await self.launcher.start(group)
+        link.on_freed = partial(self._freed, link, group)
+        group.links.append(link)
+        if group.watchers:
+            await resubscribe(group)
+        return link
+
+    def _freed(self, link: Link, group: Group) -> None:
+        if not link.takes_calls and not link.ended and not link.working:
+            self.launcher.end(link, group)
+            if link.subscribed and link.knows_roots:
+                self.spawn(self.resubscribe(group))
+        if group.waiting:
+            group.changed.set()
+
+    async def resubscribe(self, group: Group) -> dict[str, MCPError]:
+        await self.link_for(group)
+        return await resubscribe(group)
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        def settle(task: asyncio.Task[Any]) -> None:
+            self._background.discard(task)
+            if not task.cancelled() and (error := task.exception()) and not isinstance(error, HostError | MCPError):
+                logger.error("Work for the upstream failed", exc_info=error)
+
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(settle)
+        return task
+
+    async def end_idle_links(self) -> None:
+        while not self.launcher.is_behind_stdio:
+            await asyncio.sleep(self._idle / 4)
+            for group in list(self._groups):
+                for link in list(group.links):
+                    is_watched = link is group.links[0] and any(not watcher.is_session for watcher in group.watchers)
+                    if time.monotonic() - link.last_used < self._idle or link.working or is_watched:
+                        continue
+                    if link.running_tasks:
+                        self.spawn(forget_finished_tasks(link, self._idle))
+                    elif _is_unused(link):
+                        self.launcher.end(link, group)
+            self._groups = {group for group in self._groups if group.links or group.starting}
+            self._by_key = {
+                key: group for key, group in self._by_key.items() if group in self._groups or group.watchers
+            }
+
+    async def close(self) -> None:
+        if background := [task for task in self._background if task.cancel()]:
+            await asyncio.wait(background)
+        for group in self._groups:
+            for link in list(group.links):
+                self.launcher.end(link, group)
+        await self.launcher.wait_until_ended()
+
+
+def _is_unused(link: Link) -> bool:
+    return not (
+        link.working or link.running_tasks or link.subscribed or any(call.caller for call in link.calls.values())
+    )

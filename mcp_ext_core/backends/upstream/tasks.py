@@ -1,0 +1,37 @@
+"""An upstream's own tasks, in either form. Its process must outlive them, and get the requests about them."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+from mcp import MCPError
+
+from mcp_ext_core.backends.upstream.link import Link
+
+_RUNNING = ("working", "input_required")
+_MAX_HANDLES = 1000
+
+
+def note_handles(link: Link, result: dict[str, Any]) -> None:
+    task = result.get("task", result)
+    handle = result.get("requestState")
+    if isinstance(task, dict) and isinstance(task.get("taskId"), str) and "status" in task:
+        handle = task["taskId"]
+        (link.running_tasks.add if task["status"] in _RUNNING else link.running_tasks.discard)(handle)
+    if isinstance(handle, str) and not link.is_private:
+        link.handles[handle] = None
+        if len(link.handles) > _MAX_HANDLES:
+            del link.handles[next(iter(link.handles))]
+
+
+async def forget_finished_tasks(link: Link, timeout: float) -> None:
+    """Ask about tasks that no client is polling. The link then gets one more idle period, for their results."""
+    link.last_used = time.monotonic()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            for task_id in list(link.running_tasks):
+                try:
+                    note_handles(link, await link.request("tasks/get", {"taskId": task_id}))
+                except MCPError:
+                    link.running_tasks.discard(task_id)
