@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from mcp_ext_core.backends.upstream.options import Upstream as Upstream
     from mcp_ext_core.client import Client as Client
     from mcp_ext_core.client import connect as connect
+    from mcp_ext_core.dispatch.routed import RoutedBackend as RoutedBackend
     from mcp_ext_core.errors import HostError as HostError
     from mcp_ext_core.extension.base import Extension as Extension
+    from mcp_ext_core.extension.channels import redirect as redirect
+    from mcp_ext_core.extension.channels import session_state as session_state
     from mcp_ext_core.extension.context import CallNext as CallNext
     from mcp_ext_core.extension.context import Context as Context
     from mcp_ext_core.extension.context import client_descriptor as client_descriptor
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     from mcp_ext_core.extension.decorators import intercept as intercept
     from mcp_ext_core.extension.decorators import method as method
     from mcp_ext_core.extension.decorators import notification as notification
+    from mcp_ext_core.extension.principal import Principal as Principal
+    from mcp_ext_core.extension.principal import principal as principal
     from mcp_ext_core.host import Host as Host
     from mcp_ext_core.registry.entry import Entry as Entry
     from mcp_ext_core.registry.hooks import hookimpl as hookimpl
@@ -35,6 +40,8 @@ _MODULES = {
     "Extension": "extension.base",
     "Host": "host",
     "HostError": "errors",
+    "Principal": "extension.principal",
+    "RoutedBackend": "dispatch.routed",
     "Upstream": "backends.upstream.options",
     "client_descriptor": "extension.context",
     "connect": "client",
@@ -46,7 +53,10 @@ _MODULES = {
     "method": "extension.decorators",
     "notification": "extension.decorators",
     "notify": "extension.context",
+    "principal": "extension.principal",
+    "redirect": "extension.channels",
     "require_client": "extension.context",
+    "session_state": "extension.channels",
 }
 __all__ = list(_MODULES)
 

@@ -16,7 +16,7 @@ from mcp_ext_core.dispatch.loading import load
 from mcp_ext_core.dispatch.roster import Roster
 from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.dispatch.services import HostServices
-from mcp_ext_core.dispatch.startup import started
+from mcp_ext_core.dispatch.startup import FirstRequest, Run
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.binding import bind
 from mcp_ext_core.extension.decorators import Handles
@@ -68,6 +68,8 @@ class Host:
         self._hooks = Hooks()
         for implementation in hooks:
             self._hooks.register(implementation)
+        self._services = HostServices(self._hooks)
+        self._first_request: FirstRequest | None = None
         self._shared = Shared(self._start)
 
     def install(self, extension: mcp.server.Extension) -> None:
@@ -130,7 +132,7 @@ class Host:
 
     @cached_property
     def _roster(self) -> Roster:
-        return load(self._discovered, self._config, self._hooks, HostServices(self._hooks), self._by_hand)
+        return load(self._discovered, self._config, self._hooks, self._services, self._by_hand)
 
     @cached_property
     def _backend(self) -> Backend:
@@ -146,7 +148,8 @@ class Host:
 
     def _start(self) -> AbstractAsyncContextManager[HostedServer]:
         methods = list(self._methods.values())
-        return started(self._backend, self._roster.copy(), methods, self._hooks, self._settings.limits)
+        run = Run(self._backend, self._config, self._settings.limits, self._first_request)
+        return run.started(self._roster.copy(), methods, self._hooks, self._services)
 
     async def _serve(self, serve: Serve, stop: asyncio.Event) -> None:
         async with AsyncExitStack() as stack:
@@ -158,8 +161,7 @@ class Host:
 
     async def _serve_stdio(self, stop: asyncio.Event) -> None:
         async with stdio_client(limits := self._settings.limits) as client:
-            self._backend.enter_stdio()
-            await unless_stopped(self._backend.expect_one_client(client.first_request), stop)
+            self._first_request = client.first_request
             await self._serve(partial(serve_stdio, client, limits), stop)
 
     def _http(self, typed: str | int, allow_unauthenticated: bool) -> Serve:

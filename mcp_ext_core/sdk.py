@@ -1,12 +1,13 @@
 """Every private name of the SDK and of FastMCP that we touch. A test fails for each when it moves."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcp import ServerSession
-from mcp.server import MCPServer, Server
-from mcp.server._extensions import DeclaredBinding, result_dict
+from mcp.server import Extension, MCPServer, Server, ServerRequestContext
+from mcp.server._extensions import DeclaredBinding, _Startup, result_dict
 from mcp.server._extensions import _Layer as Layer
 from mcp.server._lifespan import combine_state, split_state
 from mcp.server._malformed import recover_request_id
@@ -18,8 +19,10 @@ from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
 from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
+from mcp.server.runner import ServerRunner
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._middleware import dump_payload, dump_result, progress_params, send_through
+from mcp.shared.dispatcher import DispatchContext
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -54,6 +57,32 @@ def low_level(server: "MCPServer[Any] | FastMCP[Any]") -> Server[Any]:
 
 def connection(session: ServerSession) -> Connection:
     return session._connection
+
+
+def has_handler_guards(server: Server[Any]) -> bool:
+    """Whether SDK extensions have put middleware around the server's handlers, or `apply_extensions` an interceptor."""
+    for wrapper in server._handler_wrappers:
+        extensions = wrapper._extensions if isinstance(wrapper, _Startup) else ()
+        if isinstance(wrapper, Layer) or any(
+            type(extension).intercept_tool_call is not Extension.intercept_tool_call for extension in extensions
+        ):
+            return True
+    return False
+
+
+def session_on(channel: DispatchContext[Any], ctx: ServerRequestContext[Any, Any]) -> ServerSession:
+    """A session for the same client. `OutgoingMiddleware` that is already in place is left behind with the old one."""
+    return ServerSession(channel, ctx.session._connection, request_meta=ctx.meta)
+
+
+async def run_with_context(server: Server[Any], state: Any, ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
+    """Run a message on a second server, keeping its session and so its connection and outgoing middleware."""
+    lifespan_context, extension_states = split_state(state)
+    inner = replace(ctx, lifespan_context=lifespan_context, _extension_states=extension_states)
+    runner = ServerRunner(server, ctx.session._connection, state)
+    runner._make_context = lambda *_: inner  # type: ignore[method-assign]
+    handle = runner._on_notify if ctx.request_id is None else runner._on_request
+    return await handle(ctx.session._request_outbound, ctx.method, ctx.params) or {}
 
 
 async def send_notification(

@@ -1,15 +1,19 @@
 """The backend of a low-level `Server`. The others differ from it in a few places each."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 from mcp.server import HandlerResult, Server
 from mcp.server.lowlevel.server import HandlerEntry
 from mcp_types import JSONRPCRequest
 from mcp_types.methods import SPEC_CLIENT_NOTIFICATION_METHODS
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.applications import Starlette
 
+from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions, nothing
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.context import Context
@@ -21,6 +25,9 @@ class Backend:
 
     def __init__(self, server: Server[Any]) -> None:
         self.server = server
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        self.identity = f"{Path(script).resolve() if script else Path.cwd()}:{server.name}"
+        """What stays the same between starts. `backend_for` knows better for a target that was named."""
 
     def check(self) -> None:
         """Raise `HostError` for what is plainly wrong before the start."""
@@ -34,6 +41,18 @@ class Backend:
     def capabilities(self) -> dict[str, Any]:
         """What the target advertises on its own."""
         return self.server.get_capabilities().model_dump(by_alias=True, mode="json", exclude_none=True)
+
+    def capabilities_for(self, protocol_version: str) -> dict[str, Any]:
+        if protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return sdk.dump_result(self.server.get_capabilities(protocol_version=protocol_version))
+        return sdk.dump_result(self.server.create_initialization_options().capabilities)
+
+    def inner_guards(self) -> str | None:
+        """Names guards that run inside the target's handlers, and so would not see what another backend answers."""
+        return "SDK extensions that intercept requests" if sdk.has_handler_guards(self.server) else None
+
+    def has_authentication(self) -> bool:
+        return False
 
     def has_handler(self, method: str) -> bool:
         return bool(self.server.get_request_handler(method) or self.server.get_notification_handler(method))

@@ -26,7 +26,7 @@ Target: TypeAlias = (
 )
 
 
-def upstream_for(target: object, config: Config) -> Upstream | None:
+def upstream_for(target: object, config: Config, *, is_routed: bool = False) -> Upstream | None:
     """A URL or a command, with the config file's `[upstream]` table. None for any other target."""
     if isinstance(target, Upstream):
         return target
@@ -38,21 +38,33 @@ def upstream_for(target: object, config: Config) -> Upstream | None:
         named = {"url": target}
     else:
         return None
+    options = {"cwd": config.folder} if is_routed else config.table("upstream")
     try:
-        return configure(Upstream, config.table("upstream") | named, config.folder)
+        return configure(Upstream, options | named, config.folder)
     except HostError as error:
         raise config.error(f"The upstream is not valid: {error}") from None
 
 
-def backend_for(target: Target, config: Config, limits: Limits) -> Backend:
-    if upstream := upstream_for(target, config):
+def backend_for(target: Target, config: Config, limits: Limits, *, is_routed: bool = False) -> Backend:
+    """A routed backend is named in the config file: paths start there, `[upstream]` is not for it, it may be down."""
+    if upstream := upstream_for(target, config, is_routed=is_routed):
         from mcp_ext_core.backends.upstream.backend import UpstreamBackend
 
-        return UpstreamBackend(upstream, config.variables, limits)
+        return UpstreamBackend(upstream, config.variables, limits, may_be_down=is_routed)
     if target is None:
-        return Backend(Server("mcp-ext", version=importlib_metadata.version("mcp-ext")))
-    if isinstance(target, str | os.PathLike):
-        target = import_server(os.fspath(target), Path.cwd(), is_server)
+        backend = Backend(Server("mcp-ext", version=importlib_metadata.version("mcp-ext")))
+        backend.identity = str(config.path.resolve() if config.path else Path.cwd())
+    elif isinstance(target, str | os.PathLike):
+        folder, named = config.folder if is_routed else Path.cwd(), os.fspath(target)
+        backend = _backend_of_object(import_server(named, folder, is_server))
+        source = Path(named if named.endswith(".py") else named.rpartition(":")[0]).expanduser()
+        backend.identity = f"{(folder / source).resolve()}:{backend.server.name}"
+    else:
+        backend = _backend_of_object(target)
+    return backend
+
+
+def _backend_of_object(target: object) -> Backend:
     if isinstance(target, MCPServer):
         return MCPServerBackend(target)
     if isinstance(target, Server):

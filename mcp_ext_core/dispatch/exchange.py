@@ -14,13 +14,13 @@ from mcp_types import ProgressToken, RequestId
 from mcp_ext_core import sdk
 
 SendNotification = Callable[[str, Mapping[str, Any] | None], Awaitable[None]]
+SendRequest = Callable[[str, Mapping[str, Any] | None], Awaitable[dict[str, Any]]]
 
 
 class Exchange:
-    """Notifications go to a callback. Requests to the client are refused."""
+    """What is sent to the client goes to callbacks. Without `ask`, requests to it are refused."""
 
     transport = TransportContext(kind="exchange", can_send_request=False)
-    can_send_request = False
 
     def __init__(
         self,
@@ -28,11 +28,15 @@ class Exchange:
         send: SendNotification,
         progress_token: ProgressToken | None = None,
         message_metadata: MessageMetadata = None,
+        *,
+        ask: SendRequest | None = None,
     ) -> None:
         self.request_id = request_id
         self.progress_token = progress_token
         self.message_metadata = message_metadata
+        self.can_send_request = ask is not None
         self._send = send
+        self._ask = ask
 
     @cached_property
     def cancel_requested(self) -> anyio.Event:
@@ -41,7 +45,9 @@ class Exchange:
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> dict[str, Any]:
-        raise NoBackChannelError(method)
+        if self._ask is None:
+            raise NoBackChannelError(method)
+        return await self._ask(method, params)
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
         await self._send(method, params)

@@ -17,6 +17,10 @@ from mcp_ext_core.log import logger
 _MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 
+class Finished(dict[str, Any]):
+    """A result that another backend's runner has already checked."""
+
+
 def fit_to_era(server: Server[Any], ctx: Context, result: HandlerResult) -> dict[str, Any]:
     """Add the fields that this client's era requires, and drop those that it lacks. Unknown fields stay."""
     fitted = sdk.dump_result(sdk.with_cache_hint(result, server.cache_hints.get(ctx.method)))

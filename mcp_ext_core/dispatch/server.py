@@ -3,15 +3,16 @@
 front interceptors -> the target's middleware -> gate -> guards -> routers -> backend
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext
-from functools import partial
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from functools import cached_property, partial
+from typing import Any, Self
 
 from mcp import MCPError, Method
 from mcp.server import HandlerResult, InitializationOptions, MethodBinding, Server
 from mcp.server.lowlevel.server import HandlerEntry
-from mcp_types import INVALID_PARAMS
+from mcp_types import INVALID_PARAMS, NotificationParams
+from mcp_types.methods import MONOLITH_REQUESTS
 from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
 from pydantic import ValidationError
 
@@ -25,12 +26,20 @@ from mcp_ext_core.dispatch.gate import passes_gate
 from mcp_ext_core.dispatch.handlers import Handlers
 from mcp_ext_core.dispatch.links import crashed_links_of, links_of
 from mcp_ext_core.dispatch.parts import Parts
-from mcp_ext_core.dispatch.results import check_result, fit_to_era
+from mcp_ext_core.dispatch.results import Finished, check_result, fit_to_era
 from mcp_ext_core.extension.context import Context
 from mcp_ext_core.extension.decorators import Stage
 from mcp_ext_core.extension.options import explain
 
 Next = Callable[[Context], Awaitable[HandlerResult]]
+
+
+async def _ignore(ctx: Context, params: Any) -> None:
+    pass
+
+
+_UNHANDLED = HandlerEntry[Any](NotificationParams, _ignore)
+"""Makes the SDK dispatch a notification that only a routed backend handles."""
 
 
 class HostedServer(Server[Any]):
@@ -41,32 +50,33 @@ class HostedServer(Server[Any]):
 
     def __init__(self, backend: Backend) -> None:  # Server.__init__ would hide the target's attributes.
         self.backend = backend
-        self.middleware = [self._dispatch]
+        self.middleware = [self.dispatch]
         self.lifespan = lambda _: nullcontext(self.state)  # The host has started us.
         self.cache_hints = backend.server.cache_hints
         self.active: Sequence[Parts] = ()
         self.crashed: set[Parts] = set()
         self.notifications_running = 0
-        self._added_capabilities: Sequence[str] = ()
+        self.routed: list[HostedServer] = []
+        """The backends that extensions have opened."""
+        self._own = Handlers()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend.server, name)
 
-    def compile(
-        self,
-        active: Sequence[Parts],
-        methods: Sequence[MethodBinding],
-        additions: Additions,
-        core_handlers: Mapping[str, HandlerEntry[Any]],
-        state: Any,
-    ) -> None:
-        """`core_handlers` replace the target's, to serve the `additions`. `state` is the runner's lifespan state."""
-        self.active = active
+    def compile(self, until_stopped: ExitStack, active: Sequence[Parts], state: Any) -> None:
+        """Serve the backend, with the tools and resources of `active`. `state` is the runner's lifespan state."""
+        backend = self.backend
+        additions = Additions(backend.server, backend.ask, active)
         self.state = state
+        self.get_tool_input_schema = additions.schema_lookup(backend.server.get_tool_input_schema)
+        self._requests = dict(until_stopped.enter_context(backend.adding(additions)))
+        self._link()
+
+    def add_extensions(self, active: Sequence[Parts], methods: Sequence[MethodBinding]) -> None:
+        """Serve their methods, interceptors and descriptors too, which a routed backend leaves to the target's."""
+        self.active = active
         self._own = Handlers([*methods, *(binding for parts in active for binding in parts.methods)])
-        self._requests = {**core_handlers, **self._own.requests}
-        self._added_capabilities = Additions.capabilities_of(active)
-        self.get_tool_input_schema = additions.schema_lookup(self.backend.server.get_tool_input_schema)
+        self._requests |= self._own.requests
         self._link()
 
     def mark_crashed(self, parts: Parts) -> None:
@@ -80,16 +90,20 @@ class HostedServer(Server[Any]):
             links += crashed_links_of(parts, own) if parts in self.crashed else own
         front, guards, routers = ([link for at, link in links if at == stage] for stage in ("front", "guard", "route"))
         self._front = Chain(front)
-        self._chain = Chain([*guards, *advertising(self.active, self._added_capabilities), *routers])
+        self._chain = Chain([*guards, *advertising(self.active, Additions.capabilities_of(self.active)), *routers])
 
     def get_request_handler(self, method: str) -> HandlerEntry[Any] | None:
         return self._requests.get(method) or self.backend.server.get_request_handler(method)
 
     def get_notification_handler(self, method: str) -> HandlerEntry[Any] | None:
-        return self._own.notifications.get(method) or self.backend.server.get_notification_handler(method)
+        entry = self._own.notifications.get(method) or self.backend.server.get_notification_handler(method)
+        return entry or (_UNHANDLED if any(other.get_notification_handler(method) for other in self.routed) else None)
 
     def get_method(self, name: str) -> Method[Any, Any] | None:
-        return self._own.declared.get(name) or self.backend.server.get_method(name)
+        if name in MONOLITH_REQUESTS or name in self._own:
+            return self._own.declared.get(name)
+        servers = (self.backend.server, *self.routed)
+        return next(filter(None, (server.get_method(name) for server in servers)), None)
 
     def create_initialization_options(self, *args: Any, **kwargs: Any) -> InitializationOptions:
         return self.backend.server.create_initialization_options(*args, **kwargs)
@@ -99,15 +113,25 @@ class HostedServer(Server[Any]):
         return self.backend.server.server_info_stamp
 
     def _answers(self, method: str) -> bool:
-        return method in self._requests or method in self._own or self.backend.answers(method)
+        if method in self._requests or method in self._own or self.backend.answers(method):
+            return True
+        return any(other._answers(method) for other in self.routed)
 
-    async def _dispatch(self, ctx: Context, call_next: Next) -> HandlerResult:
+    def has_own(self, method: str) -> bool:
+        return method in self._own
+
+    @cached_property
+    def behind_the_front(self) -> Self:
+        """This server without its front interceptors, for the calls that they split off."""
+        return _BehindTheFront(self)  # type: ignore[return-value]
+
+    async def dispatch(self, ctx: Context, call_next: Next, *, from_the_front: bool = True) -> HandlerResult:
         """Our one entry in `Server.middleware`. `call_next` is the runner's: validate, look up, handle."""
         call: Next = partial(self._answer, call_next)
         for middleware in reversed(self.backend.server.middleware):
             if type(middleware) is not sdk.OpenTelemetryMiddleware or _is_traced(ctx):
                 call = partial(_call_middleware, middleware, call)
-        if front := self._front[ctx.method]:
+        if from_the_front and (front := self._front[ctx.method]):
             call = partial(self._intercept, front, call)
         is_notification = ctx.request_id is None
         self.notifications_running += is_notification
@@ -143,7 +167,7 @@ class HostedServer(Server[Any]):
             result = await nest(interceptors, call_end)(ctx)
         except ValidationError as error:  # The runner would blame the client's params.
             raise internal_error(f"An interceptor of {method}", error) from None
-        if result is not answered and ctx.request_id is not None:
+        if result is not answered and type(result) is not Finished and ctx.request_id is not None:
             check_result(ctx, result := fit_to_era(self, ctx, result))
         return result
 
@@ -159,6 +183,15 @@ class HostedServer(Server[Any]):
             raise
         except BaseException as error:
             raise internal_error(f"A request for {ctx.method}", error) from None
+
+
+class _BehindTheFront:
+    def __init__(self, server: HostedServer) -> None:
+        self._server = server
+        self.middleware = [partial(server.dispatch, from_the_front=False)]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._server, name)
 
 
 def _call_middleware(middleware: Callable[[Context, Next], Awaitable[HandlerResult]], call: Next, ctx: Context) -> Any:

@@ -1,18 +1,96 @@
 """What a running host offers to its extensions."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
+from mcp import MCPError
+from mcp.server.connection import Connection
+from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
+from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
+from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
+
+from mcp_ext_core.dispatch.exchange import Exchange, SendNotification, SendRequest
+from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.hooks import Hooks
 
+if TYPE_CHECKING:
+    from datetime import timedelta
 
-@dataclass
+    from mcp_ext_core.backends.targets import Target
+    from mcp_ext_core.dispatch.routed import RoutedBackend
+    from mcp_ext_core.dispatch.startup import Run
+
+
 class HostServices:
-    """An extension's `self.host`."""
+    """An extension's `self.host`. All but `hook` need a host that is starting or running."""
 
-    _hooks: Hooks
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._current: Run | None = None
 
     @property
     def hook(self) -> Any:
         """Calls pluggy hooks by name, such as those that this extension offers to others."""
         return self._hooks.hook
+
+    @property
+    def target_id(self) -> str:
+        """The same for each start of one target: its resolved path, its URL, or its command and working directory.
+
+        It may hold secrets, so hash it before it goes into a name or a log.
+        """
+        return self._run.backend.identity
+
+    @property
+    def drain(self) -> "timedelta":
+        """How long an extension's lifespan may take to finish its work on the way out."""
+        return self._run.limits.drain
+
+    def has_method(self, name: str) -> bool:
+        """Whether an extension answers `name`, and not a backend."""
+        return self._run.server.has_own(name)
+
+    async def open_backend(self, target: "Target") -> "RoutedBackend":
+        """Start another target, for an interceptor of the `"route"` stage. Call it in the lifespan.
+
+        A relative path starts from the config file's folder. The host stops it after the extensions.
+        """
+        return await self._run.open_backend(target)
+
+    async def wait_until_serving(self) -> None:
+        """Return once every extension has started. For background tasks: in the lifespan itself it would hang."""
+        await self._run.serving.wait()
+
+    async def call(
+        self, method: str, params: Mapping[str, Any], notify: SendNotification, ask: SendRequest | None = None
+    ) -> dict[str, Any]:
+        """Run a 2026-07-28 request that no client is waiting for, through all but the `"front"` interceptors.
+
+        `params` describe their client in `_meta`. The request sees the caller's context variables, credentials
+        among them. Every failure is raised as `MCPError`. `notify` and `ask` are as for `redirect`.
+        """
+        await self.wait_until_serving()
+        route = classify_inbound_request({"method": method, "params": params})
+        if not isinstance(route, InboundModernRoute):
+            raise MCPError(route.code, route.message, route.data)
+        connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
+        exchange = Exchange("mcp-ext", notify, progress_token_from_params(params), ask=ask)
+        server = self._run.server.behind_the_front
+        try:
+            return await ServerRunner(server, connection, server.state).on_request(exchange, method, params)
+        except MCPError:
+            raise
+        except Exception as error:
+            raise MCPError.from_error_data(modern_error_data(error)) from None
+        finally:
+            await aclose_shielded(connection)
+
+    @property
+    def _run(self) -> "Run":
+        if self._current is None:
+            raise HostError("The host is not running. Use self.host in the lifespan, a method or an interceptor.")
+        return self._current
+
+
+def serve_from(services: HostServices, run: "Run | None") -> None:
+    services._current = run

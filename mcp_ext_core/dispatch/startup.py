@@ -1,48 +1,115 @@
 """Starting a backend and its extensions, and stopping them in reverse."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
 import anyio
 from mcp.server import MethodBinding
+from mcp_types import JSONRPCRequest
 
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions
 from mcp_ext_core.backends.base import Backend
+from mcp_ext_core.backends.targets import Target, backend_for
 from mcp_ext_core.dispatch.loading import failure
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.roster import Roster
+from mcp_ext_core.dispatch.routed import RoutedBackend
 from mcp_ext_core.dispatch.server import HostedServer
+from mcp_ext_core.dispatch.services import HostServices, serve_from
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.lifespans import Held
 from mcp_ext_core.log import logger
+from mcp_ext_core.registry.config import Config
 from mcp_ext_core.registry.hooks import Hooks
 from mcp_ext_core.settings import Limits
 
 _CLOSE_GRACE = 2.0
 
+FirstRequest = Callable[[], Awaitable[JSONRPCRequest | None]]
 
-@asynccontextmanager
-async def started(
-    backend: Backend, roster: Roster, methods: Sequence[MethodBinding], hooks: Hooks, limits: Limits
-) -> AsyncIterator[HostedServer]:
-    """`methods` are those that were added by hand, with no extension."""
-    # The target comes first: its lifespan may add the tools, methods and capabilities that we check against.
-    async with backend.lifespan() as target_state, AsyncExitStack() as stack:
-        server = HostedServer(backend)
-        await _leave_out_clashes(backend, roster, methods)
-        states = await _start_extensions(stack, backend, roster, limits, server.mark_crashed)
-        for entry in roster.absent:
-            if all(parts.entry.id != entry.id for parts in roster.active) and hooks.has_plugin(entry.id):
-                hooks.unregister(name=entry.id)
-        hooks.hook.mcp_ext_started(entries=roster.entries)
-        additions = Additions(backend.server, backend.ask, roster.active)
-        lifespan_context, target_states = sdk.split_state(target_state)
-        state = sdk.combine_state(lifespan_context, [*target_states, *states])
-        server.compile(roster.active, methods, additions, stack.enter_context(backend.adding(additions)), state)
-        yield server
+
+class Run:
+    """One start of a host, until its stop."""
+
+    def __init__(self, backend: Backend, config: Config, limits: Limits, first_request: FirstRequest | None) -> None:
+        """Only stdio, which has one client, has a `first_request`."""
+        self.backend = backend
+        self.limits = limits
+        self.server = HostedServer(backend)
+        self.serving = asyncio.Event()
+        self._config = config
+        self._first_request = first_request
+        self._routed: list[tuple[HostedServer, Held[Any]]] = []
+
+    @asynccontextmanager
+    async def started(
+        self, roster: Roster, methods: Sequence[MethodBinding], hooks: Hooks, services: HostServices
+    ) -> AsyncIterator[HostedServer]:
+        """`methods` are those that were added by hand, with no extension."""
+        backend, server = self.backend, self.server
+        # The target comes first: its lifespan may add the tools, methods and capabilities that we check against.
+        async with self._lifespan_of(backend) as target_state, AsyncExitStack() as stack:
+            serve_from(services, self)
+            stack.callback(serve_from, services, None)
+            stack.push_async_callback(self._close_routed)
+            # Additions go last of all: an extension may still be finishing calls while it stops.
+            additions = stack.enter_context(ExitStack())
+            await _leave_out_clashes(backend, roster, methods)
+            states = await _start_extensions(stack, backend, roster, self.limits, server.mark_crashed)
+            for entry in roster.absent:
+                if all(parts.entry.id != entry.id for parts in roster.active) and hooks.has_plugin(entry.id):
+                    hooks.unregister(name=entry.id)
+            hooks.hook.mcp_ext_started(entries=roster.entries)
+            for routed, held in self._routed:
+                routed.compile(additions, roster.active, _with_states(await held.value(), states))
+                server.routed.append(routed)
+            server.compile(additions, roster.active, _with_states(target_state, states))
+            server.add_extensions(roster.active, methods)
+            self.serving.set()
+            yield server
+
+    async def open_backend(self, target: Target) -> RoutedBackend:
+        if self.serving.is_set():
+            raise HostError("A backend can be opened only while the host starts. Open it in the lifespan.")
+        if guards := self.backend.inner_guards():
+            raise HostError(
+                f"the target has {guards}, which would not see the calls that another backend answers. "
+                "Install them as extensions of the host instead"
+            )
+        backend = backend_for(target, self._config, self.limits, is_routed=True)
+        if backend.has_authentication():
+            raise HostError(
+                f"the server {backend.server.name!r} has authentication of its own, which would be bypassed. "
+                "Move it to the main target, or run that server apart and name its URL"
+            )
+        held = Held(partial(self._lifespan_of, backend), partial(_backend_crashed, backend))
+        self._routed.append((server := HostedServer(backend), held))
+        await held.value()
+        return RoutedBackend(server)
+
+    @asynccontextmanager
+    async def _lifespan_of(self, backend: Backend) -> AsyncIterator[Any]:
+        if self._first_request:
+            await backend.expect_one_client(self._first_request)
+            backend.enter_stdio()
+        async with backend.lifespan() as state:
+            yield state
+
+    async def _close_routed(self) -> None:
+        await asyncio.gather(*(held.close(self.limits.drain.total_seconds()) for _, held in self._routed))
+
+
+def _with_states(backend_state: Any, of_extensions: list[tuple[object, Any]]) -> Any:
+    lifespan_context, its_own = sdk.split_state(backend_state)
+    return sdk.combine_state(lifespan_context, [*its_own, *of_extensions])
+
+
+def _backend_crashed(backend: Backend, error: BaseException) -> None:
+    logger.error("The lifespan of the server %r has failed", backend.server.name, exc_info=error)
 
 
 async def _leave_out_clashes(backend: Backend, roster: Roster, by_hand: Sequence[MethodBinding]) -> None:

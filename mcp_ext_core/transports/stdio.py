@@ -64,6 +64,8 @@ class StdioClient(wire.MessageStream):
         self._limits = limits
         self._ended = False
         self._read_ahead: deque[SessionMessage] = deque(maxlen=_READ_AHEAD)
+        self._first_request: JSONRPCRequest | None = None
+        self._peeking = asyncio.Lock()
         self._running = 0
         self._listening: set[RequestId | None] = set()
         self._asked: set[RequestId | None] = set()
@@ -79,15 +81,16 @@ class StdioClient(wire.MessageStream):
 
     async def first_request(self) -> JSONRPCRequest | None:
         """Wait for it, and leave it to be received."""
-        while item := await self._read():
-            self._read_ahead.append(item)
-            if isinstance(item.message, JSONRPCRequest):
-                return item.message
-        return None
+        async with self._peeking:  # Each upstream asks.
+            while self._first_request is None and (item := await self._read()):
+                self._read_ahead.append(item)
+                if isinstance(item.message, JSONRPCRequest):
+                    self._first_request = item.message
+        return self._first_request
 
     def refuse_first_request(self, reason: str) -> None:
-        if self._read_ahead and isinstance(request := self._read_ahead[-1].message, JSONRPCRequest):
-            self._refuse(wire.error_reply(request.id, INTERNAL_ERROR, reason))
+        if self._read_ahead and self._first_request:
+            self._refuse(wire.error_reply(self._first_request.id, INTERNAL_ERROR, reason))
 
     async def receive(self) -> SessionMessage:
         if self._read_ahead:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from mcp import MCPError, Method
@@ -22,8 +23,12 @@ from mcp_ext_core.backends.upstream.options import Upstream
 from mcp_ext_core.backends.upstream.pool import Pool
 from mcp_ext_core.backends.upstream.relay import Relay
 from mcp_ext_core.dispatch.results import fit_to_era
+from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.context import Context
+from mcp_ext_core.log import logger
 from mcp_ext_core.settings import Limits
+
+_RETRY_INTERVAL = 30.0
 
 
 class _StandIn(Server[Any]):
@@ -47,10 +52,13 @@ class _StandIn(Server[Any]):
 class UpstreamBackend(Backend):
     relays = True
 
-    def __init__(self, upstream: Upstream, withheld: Collection[str], limits: Limits) -> None:
+    def __init__(self, upstream: Upstream, withheld: Collection[str], limits: Limits, *, may_be_down: bool) -> None:
         """`withheld` are the environment variables that the config file reads."""
         self._stand_in = _StandIn("upstream", get_tool_input_schema=self._input_schema)
         super().__init__(self._stand_in)
+        self.identity = upstream.url or repr((upstream.command, str((upstream.cwd or Path()).resolve())))
+        self._stand_in.info = {"name": "upstream", "version": ""}
+        self._may_be_down = may_be_down
         self._upstream = upstream
         self._withheld = withheld
         self._limits = limits
@@ -74,20 +82,49 @@ class UpstreamBackend(Backend):
         self._pool = pool = Pool(launcher)
         self._relay = Relay(self.server, pool, self._limits.requests_in_flight)
         try:
-            link = await pool.start(pool.group_for(self._first_client or Profile()))
-            self._capabilities, self._stand_in.info = link.capabilities, server_info(link)
-            if not launcher.is_behind_stdio and "tools" in link.capabilities:
-                with suppress(TimeoutError):  # HTTP checks a call's headers against its tool.
-                    await asyncio.wait_for(list_tools(link), self._limits.start.total_seconds())
-                pool.known_tools.update(link.tools)
+            await (self._meet_when_up() if self._may_be_down else self._meet())
             pool.spawn(pool.end_idle_links())
             yield {}
         finally:
             self._relay.rounds.close()
             await pool.close()
 
+    async def _meet(self) -> None:
+        """Learn what the upstream advertises."""
+        pool = self._pool
+        group = pool.group_for(self._first_client or Profile())
+        link = group.links[0] if group.links else await pool.start(group)
+        self._capabilities, self._stand_in.info = link.capabilities, server_info(link)
+        if self._first_client is None and "tools" in link.capabilities:
+            with suppress(TimeoutError):  # HTTP checks a call's headers against its tool.
+                await asyncio.wait_for(list_tools(link), self._limits.start.total_seconds())
+            pool.known_tools.update(link.tools)
+
+    async def _meet_when_up(self) -> None:
+        """Wait for the first attempt, for a while. Further ones go on in the background."""
+        attempted = asyncio.Event()
+
+        async def keep_trying() -> None:
+            while True:
+                try:
+                    return await self._meet()
+                except HostError as error:
+                    if not attempted.is_set():
+                        logger.warning("%s", error)
+                finally:
+                    attempted.set()
+                await asyncio.sleep(_RETRY_INTERVAL)
+
+        self._pool.spawn(keep_trying())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(attempted.wait(), self._limits.start.total_seconds() / 2)
+
     def capabilities(self) -> dict[str, Any]:
         return self._capabilities
+
+    def capabilities_for(self, protocol_version: str) -> dict[str, Any]:
+        """Less the older form of tasks, which only some of an upstream's sessions can have."""
+        return {name: value for name, value in self._capabilities.items() if name != "tasks"}
 
     def has_handler(self, method: str) -> bool:
         return False  # An upstream does not say which methods it has.
