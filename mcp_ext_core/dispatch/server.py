@@ -38,7 +38,7 @@ async def _ignore(ctx: Context, params: Any) -> None:
     pass
 
 
-_UNHANDLED = HandlerEntry[Any](NotificationParams, _ignore)
+_UNHANDLED: HandlerEntry[Any] = HandlerEntry(NotificationParams, _ignore)
 """Makes the SDK dispatch a notification that only a routed backend handles."""
 
 
