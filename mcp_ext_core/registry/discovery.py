@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-import importlib_metadata
 from importlib_metadata import Distribution, PackageMetadata
 
 from mcp_ext_core.errors import describe
 from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.ids import broken_rule, is_valid_extension_id
-from mcp_ext_core.registry.metadata import distributions, entry_points, normalize
+from mcp_ext_core.registry.metadata import distributions, entry_points, installed_version, normalize, read_metadata
 
 GROUP = "mcp.extensions"
 _HOST_REQUIREMENT = re.compile(r"mcp(?:[-_.]+ext)?(?![\w.-])", re.IGNORECASE)
@@ -19,12 +18,7 @@ _HOST_REQUIREMENT = re.compile(r"mcp(?:[-_.]+ext)?(?![\w.-])", re.IGNORECASE)
 
 def installed_entries() -> list[Entry]:
     """Every installed extension, sorted by ID. None is imported."""
-    by_distribution: dict[str | None, list[Entry]] = {}
-    for distribution in distributions():
-        # The first copy of a distribution is the one that an import finds.
-        if entries := list(_entries_of(distribution)):
-            by_distribution.setdefault(normalize(entries[0].distribution or ""), entries)
-    found = [entry for entries in by_distribution.values() for entry in entries]
+    found = [entry for distribution in distributions() for entry in _entries_of(distribution)]
     return sorted(found, key=lambda entry: (entry.id, entry.distribution or "", entry.entry_point or ""))
 
 
@@ -40,21 +34,13 @@ def _entries_of(distribution: Distribution) -> Iterator[Entry]:
         return
     if not points:
         return
-    metadata = _metadata(distribution)
+    metadata = read_metadata(distribution)
     for name, value in {(point.name, point.value) for point in points}:
         if metadata is None:
             entry = Entry(id=name, distribution=value.partition(":")[0], entry_point=value)
             yield entry.left_out("invalid", "has no readable METADATA file. Reinstall its distribution")
         else:
             yield _judge(replace(_entry(name, metadata), entry_point=value), metadata)
-
-
-def _metadata(distribution: Distribution) -> PackageMetadata | None:
-    try:
-        metadata = distribution.metadata
-    except (ValueError, FileNotFoundError):
-        return None
-    return metadata if metadata is not None and "Name" in metadata else None
 
 
 def _entry(identifier: str, metadata: PackageMetadata) -> Entry:
@@ -70,11 +56,13 @@ def _entry(identifier: str, metadata: PackageMetadata) -> Entry:
 
 def _unreadable(distribution: Distribution, error: Exception) -> Iterator[Entry]:
     """Report a broken file only where it hides an extension: an unrelated distribution's is not our business."""
-    if (metadata := _metadata(distribution)) is None:
+    if (metadata := read_metadata(distribution)) is None:
         return
     entry = _entry(metadata["Name"], metadata)
     requirements = [_HOST_REQUIREMENT.match(line) for line in metadata.get_all("Requires-Dist", [])]
-    if entry.critical or any(match and normalize(match[0]) == "mcp-ext" for match in requirements):
+    needs_us = any(match and normalize(match[0]) == "mcp-ext" for match in requirements)
+    # A file that can be decoded is parsed only if it names our group.
+    if entry.critical or needs_us or not isinstance(error, UnicodeError):
         yield entry.left_out("invalid", f"has an unreadable entry_points.txt ({describe(error)}). Reinstall it")
 
 
@@ -92,16 +80,15 @@ def _judge(entry: Entry, metadata: PackageMetadata) -> Entry:
 
 @functools.cache
 def _unmet(line: str) -> str | None:
-    from packaging.requirements import InvalidRequirement, Requirement  # Slow to import, and often not needed.
+    from packaging.requirements import Requirement  # Slow to import, and often not needed.
 
     try:
         requirement = Requirement(line)
-    except InvalidRequirement:
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            return None
+    except (ValueError, KeyError):
         return f"has a requirement that cannot be read, {line!r}. Install a corrected release"
-    if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
-        return None
     name = requirement.name
-    version = importlib_metadata.version(name)
-    if requirement.specifier.contains(version, prereleases=True):
+    if (version := installed_version(name)) is None or requirement.specifier.contains(version, prereleases=True):
         return None
     return f"needs {name}{requirement.specifier}, but {version} is installed. Install versions that match"

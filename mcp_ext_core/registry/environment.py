@@ -3,14 +3,14 @@
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import importlib_metadata
 
 from mcp_ext_core.registry.config import read_toml
-from mcp_ext_core.registry.metadata import normalize
 
 
 def describe_environment(extensions: Iterable[str]) -> tuple[str, str]:
@@ -18,12 +18,12 @@ def describe_environment(extensions: Iterable[str]) -> tuple[str, str]:
     prefix = Path(sys.prefix)
     if (receipt := prefix / "uv-receipt.toml").exists():
         # `uv tool upgrade` drops whatever the last `uv tool install` did not list.
-        kept = [requirement["name"] for requirement in read_toml(receipt)["tool"]["requirements"]]
-        return f"uv tool, {prefix}", shlex.join(["uv", "tool", "install", _source("mcp-ext"), *_with(kept)])
+        tool, *kept = map(_requirement, read_toml(receipt)["tool"]["requirements"])
+        return f"uv tool, {prefix}", shlex.join(["uv", "tool", "install", tool, *_with(kept)])
     if (prefix / "pipx_metadata.json").exists():
         return f"pipx, {prefix}", shlex.join(["pipx", "inject", prefix.name, "PACKAGE"])
     if (prefix.resolve().parent.parent / "CACHEDIR.TAG").exists():
-        command = ["uvx", "--from", _source("mcp-ext"), *_with(extensions), "mcp-ext", "list"]
+        command = ["uvx", "--from", _source("mcp-ext"), *_with(map(_source, extensions)), "mcp-ext", "list"]
         return f"uvx, temporary, {prefix}", shlex.join(command)
     python = shlex.quote(sys.executable)
     if find_spec("pip"):
@@ -33,9 +33,15 @@ def describe_environment(extensions: Iterable[str]) -> tuple[str, str]:
     return str(prefix), f"{python} -m ensurepip && {python} -m pip install PACKAGE"
 
 
-def _with(distributions: Iterable[str]) -> list[str]:
-    sources = [_source(name) for name in dict.fromkeys(distributions) if normalize(name) != "mcp-ext"]
-    return [word for source in (*sources, "PACKAGE") for word in ("--with", source)]
+def _with(sources: Iterable[str]) -> list[str]:
+    return [word for source in (*dict.fromkeys(sources), "PACKAGE") for word in ("--with", source)]
+
+
+def _requirement(recorded: Mapping[str, Any]) -> str:
+    """A requirement of uv's receipt, with its extras and its pin or source."""
+    name, source = recorded["name"], _source(recorded["name"])
+    extras = f"[{','.join(recorded['extras'])}]" if recorded.get("extras") else ""
+    return f"{name}{extras}{recorded.get('specifier', '')}" if source == name else f"{name}{extras} @ {source}"
 
 
 def _source(name: str) -> str:

@@ -4,6 +4,7 @@ import functools
 import re
 import site
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,22 +25,43 @@ def _trusted_path() -> list[str]:
     untrusted = {Path.cwd(), *_target_folders}
     if script := getattr(sys.modules.get("__main__"), "__file__", None):
         untrusted.add(Path(script).resolve().parent)
-    untrusted -= {Path(folder).resolve() for folder in site.getsitepackages()}
+    # A folder that we ourselves were installed into is the environment, as with `pip install --target .`.
+    untrusted -= {Path(folder).resolve() for folder in (*site.getsitepackages(), str(Path(__file__).parents[2]))}
     return [folder for folder in sys.path if Path(folder).resolve() not in untrusted]
 
 
 def distributions() -> Iterator[importlib_metadata.Distribution]:
-    """Every distribution in a trusted folder, in import order, with `.dist-info` ahead of a stale `.egg-info`."""
-    for folder in _trusted_path():
+    """Each distribution in a trusted folder, once: the copy that an import finds."""
+    copies: defaultdict[str, list[tuple[int, Any]]] = defaultdict(list)
+    for position, folder in enumerate(_trusted_path()):
         found: Any = importlib_metadata.distributions(path=[folder])
-        yield from sorted(found, key=_is_egg)
+        for distribution in found:
+            # The library's own key for this purpose. `name` would parse the METADATA of all that is installed.
+            copies[distribution._normalized_name].append((position, distribution))
+    for same_name in copies.values():
+        yield (max(same_name, key=_freshness) if len(same_name) > 1 else same_name[0])[1]
 
 
-def _is_egg(distribution: importlib_metadata.Distribution) -> bool:
+def _freshness(copy: tuple[int, importlib_metadata.Distribution]) -> tuple[object, ...]:
+    """Editable installs leave an `.egg-info` behind, and `pip install --target --upgrade` the old `.dist-info`."""
+    position, distribution = copy
+    if (metadata := read_metadata(distribution)) is None:
+        return ()
+    release = [int(number) for number in re.findall(r"\d+", metadata.get("Version", ""))]
+    return -position, distribution.read_text("METADATA") is not None, release
+
+
+def read_metadata(distribution: importlib_metadata.Distribution) -> importlib_metadata.PackageMetadata | None:
     try:
-        return distribution.read_text("PKG-INFO") is not None
-    except UnicodeDecodeError:
-        return True
+        metadata = distribution.metadata
+    except (ValueError, FileNotFoundError):
+        return None
+    return metadata if metadata is not None and "Name" in metadata else None
+
+
+def installed_version(name: str) -> str | None:
+    found: Any = importlib_metadata.distributions(name=name, path=_trusted_path())
+    return next((metadata.get("Version") for metadata in map(read_metadata, found) if metadata), None)
 
 
 @contextmanager
