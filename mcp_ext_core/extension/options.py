@@ -1,15 +1,16 @@
 """From a table of the config file to the object that it configures."""
 
+import dataclasses
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter, ValidationError
 
 from mcp_ext_core.errors import HostError, suggest
 
@@ -29,12 +30,17 @@ _AMOUNT = re.compile(
 )
 
 
-def configure(cls: type[Configured], options: Mapping[str, Any], folder: Path) -> Configured:
-    """Construct a pydantic model, or call a plain class with keyword arguments. Paths start from `folder`."""
+def configure(
+    cls: type[Configured], options: Mapping[str, Any], folder: Path, *, beside: Collection[str] = ()
+) -> Configured:
+    """Construct a pydantic model, or call a plain class with keyword arguments. Paths start from `folder`.
+
+    `beside` are keys of the same table that were taken out before, and that an unknown key may be a slip for.
+    """
     try:
         if _is_model(cls):
-            return cls(**_adapt(cls, dict(options), folder, ""))
-        return cls(**_adapt_arguments(cls, options, folder))
+            return cls(**_adapt_fields(cls, options, folder, "", beside))
+        return cls(**_adapt_arguments(cls, options, folder, "", beside))
     except ValidationError as error:
         raise HostError(explain(error)) from None
 
@@ -48,21 +54,37 @@ def explain(error: ValidationError) -> str:
     )
 
 
-def _adapt_arguments(cls: type[Any], options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def _adapt_arguments(
+    cls: type[Any], options: Mapping[str, Any], folder: Path, where: str, beside: Collection[str] = ()
+) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
-        _check_keys(options, parameters, "")
+        _check_keys(options, [*parameters, *beside], where)
     for name, parameter in parameters.items():
         variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         if parameter.default is parameter.empty and not variadic and name not in options:
-            raise HostError(f"{name}: Field required")
+            raise HostError(f"{where}.{name}: Field required".removeprefix("."))
     hints = {}
     with suppress(NameError):  # A name that is imported for type checkers only.
-        hints = get_type_hints(cls.__init__)
-    return {key: _adapt(hints.get(key), value, folder, key) for key, value in options.items()}
+        hints = get_type_hints(cls if dataclasses.is_dataclass(cls) else cls.__init__)
+    return {key: _adapt(hints.get(key), value, folder, f"{where}.{key}") for key, value in options.items()}
 
 
-def _check_keys(given: Mapping[str, Any], known: Mapping[str, Any], where: str) -> None:
+def _adapt_fields(
+    model: Any, options: Mapping[str, Any], folder: Path, where: str, beside: Collection[str] = ()
+) -> dict[str, Any]:
+    by_name = model.model_config.get("populate_by_name") or model.model_config.get("validate_by_name")
+    hints: dict[Any, Any] = {}
+    for name, field in model.model_fields.items():
+        alias = field.validation_alias or name
+        for key in [*(alias.choices if isinstance(alias, AliasChoices) else [alias]), *([name] if by_name else [])]:
+            hints |= {key.path[0]: None} if isinstance(key, AliasPath) else {key: field.annotation}
+    if model.model_config.get("extra") != "allow":
+        _check_keys(options, [*hints, *beside], where)
+    return {key: _adapt(hints.get(key), value, folder, f"{where}.{key}") for key, value in options.items()}
+
+
+def _check_keys(given: Mapping[str, Any], known: Collection[str], where: str) -> None:
     for key in given:
         if key not in known:
             raise HostError(f"unknown key {f'{where}.{key}'.removeprefix('.')!r}. {suggest(key, known)}")
@@ -71,29 +93,41 @@ def _check_keys(given: Mapping[str, Any], known: Mapping[str, Any], where: str) 
 def _adapt(annotation: Any, value: Any, folder: Path, where: str) -> Any:
     """Read paths and durations as the annotation means them, at any depth, and refuse unknown keys."""
     kinds = list(_alternatives(annotation))
+    if any(get_origin(kind) is Literal and value in get_args(kind) for kind in kinds):
+        return value
     if isinstance(value, str) and str not in kinds:
         if Path in kinds and "://" not in value:
             return folder / Path(value).expanduser()
         if timedelta in kinds:
             return _duration(value, where)
-    if isinstance(value, int | float) and kinds in ([timedelta], [timedelta, type(None)]):
+    if isinstance(value, int | float) and timedelta in kinds and not {int, float, bool} & {*map(_class, kinds)}:
         return _duration(str(value), where)
-    containers = [kind for kind in kinds if get_args(kind) or _is_model(kind)]
-    if len(containers) != 1:
+    fitting = [kind for kind in kinds if _is_filled_by(kind, value)]
+    if len(fitting) != 1:
         return value
-    [kind] = containers
-    if _is_model(kind) and isinstance(value, dict):
-        fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
-        if kind.model_config.get("populate_by_name") or kind.model_config.get("validate_by_name"):
-            fields |= {name: field.annotation for name, field in kind.model_fields.items()}
-        if kind.model_config.get("extra") != "allow":
-            _check_keys(value, fields, where)
-        return {key: _adapt(fields.get(key), item, folder, f"{where}.{key}") for key, item in value.items()}
-    if isinstance(value, dict) and get_args(kind):
-        return {key: _adapt(get_args(kind)[-1], item, folder, f"{where}.{key}") for key, item in value.items()}
-    if isinstance(value, list) and get_args(kind):
-        return [_adapt(get_args(kind)[0], item, folder, f"{where}.{index}") for index, item in enumerate(value)]
-    return value
+    [kind] = fitting
+    if _is_model(kind):
+        return _adapt_fields(kind, value, folder, where)
+    if not (arguments := get_args(kind)):
+        return _adapt_arguments(kind, value, folder, where)
+    if isinstance(value, dict):
+        return {key: _adapt(arguments[-1], item, folder, f"{where}.{key}") for key, item in value.items()}
+    by_position = dict(enumerate(arguments)) if get_origin(kind) is tuple and ... not in arguments else {}
+    return [
+        _adapt(by_position.get(index, arguments[0]), item, folder, f"{where}.{index}")
+        for index, item in enumerate(value)
+    ]
+
+
+def _is_filled_by(kind: Any, value: Any) -> bool:
+    """Whether `kind` describes the parts of this table or list."""
+    if not get_args(kind):
+        return isinstance(value, dict) and (_is_model(kind) or dataclasses.is_dataclass(kind))
+    return isinstance(value, dict if issubclass(_class(kind), Mapping) else list) and issubclass(_class(kind), Iterable)
+
+
+def _class(kind: Any) -> type:
+    return origin if inspect.isclass(origin := get_origin(kind) or kind) else object
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:

@@ -14,12 +14,12 @@ ConfigPath = str | os.PathLike[str] | None
 
 _LISTS = ("only", "order")
 _TABLES = ("extensions", "limits", "http", "upstream")
-_REGISTRY_KEYS: dict[str, tuple[type, str]] = {
+REGISTRY_KEYS: dict[str, tuple[type, str]] = {
     "enabled": (bool, "true or false, without quotes"),
     "from": (str, "a distribution's name"),
     "client": (dict, "a table of options"),
 }
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}", re.ASCII)
+_VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)\})?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,14 @@ class Config:
     @property
     def variables(self) -> set[str]:
         """The environment variables that the file reads, whether or not their section is on."""
-        return {name for escaped, name in _VARIABLE.findall(repr(self.data)) if not escaped}
+        return {name for escaped, name in _VARIABLE.findall(repr(self.data)) if name and not escaped}
 
     def table(self, name: str) -> dict[str, Any]:
         return dict(self.expand(self.data.get(name, {})))
 
     def options(self, identifier: str) -> dict[str, Any]:
         section = self.sections.get(identifier, {})
-        return {key: self.expand(value) for key, value in section.items() if key not in _REGISTRY_KEYS}
+        return {key: self.expand(value) for key, value in section.items() if key not in REGISTRY_KEYS}
 
     def client_options(self, identifier: str) -> dict[str, Any]:
         return dict(self.expand(self.sections.get(identifier, {}).get("client", {})))
@@ -84,6 +84,8 @@ class Config:
         escaped, name = match.groups()
         if escaped:
             return match[0][1:]
+        if name is None:  # Taken as text, a mistyped reference would become a secret that anyone can guess.
+            raise self.error("${ must start a variable of letters, digits and _, as in ${NAME}. Write $${ for the text")
         if name not in os.environ:
             raise self.error(f"the environment variable {name} is not set. Set it, or write $${{{name}}} for the text")
         return os.environ[name]
@@ -103,7 +105,7 @@ class Config:
         for identifier, section in self.sections.items():
             if not isinstance(section, dict):
                 raise self.error(f'extensions.{identifier} must be a table: start it with [extensions."{identifier}"]')
-            for key, (kind, expected) in _REGISTRY_KEYS.items():
+            for key, (kind, expected) in REGISTRY_KEYS.items():
                 if not isinstance(section.get(key, kind()), kind):
                     raise self.error(f'{key} in [extensions."{identifier}"] must be {expected}')
 
