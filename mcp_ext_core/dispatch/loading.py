@@ -17,7 +17,7 @@ from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.extension.base import Extension, attach
 from mcp_ext_core.extension.options import configure
 from mcp_ext_core.log import logger
-from mcp_ext_core.registry.config import Config
+from mcp_ext_core.registry.config import REGISTRY_KEYS, Config
 from mcp_ext_core.registry.discovery import GROUP, entry_point_lines
 from mcp_ext_core.registry.entry import Entry, Status
 from mcp_ext_core.registry.hooks import Hooks
@@ -45,23 +45,57 @@ def load(
         *(replace(discovered.get(name, Entry(id=name)), status="enabled", reason=None, named=True) for name in by_hand),
     ]
     roster = Roster(absent=(entry for entry in entries if entry.status != "enabled"))
+    enabled = [entry for entry in entries if entry.status == "enabled"]
+    loaded: dict[str, Parts] = {}
     with trusted_imports():
-        for entry in by_rank((entry for entry in entries if entry.status == "enabled"), config.order):
+        # Not in the config's order: the hooks of a critical extension must see all the others before their import.
+        for entry in by_rank(enabled, ()):
             with contained(entry, roster.absent):
-                if refusal := hooks.hook.mcp_ext_admit(entry=entry):
-                    raise LeftOutError("failed", f"was not admitted: {refusal}")
-                if (extension := by_hand.get(entry.id) or _server_half(entry, config, hooks)) is None:
+                _admit(entry, hooks)
+                extension = by_hand[entry.id] if entry.id in by_hand else _server_half(entry, config, hooks)
+                if extension is None:
                     continue
                 if isinstance(extension, Extension):
                     attach(extension, entry, services)
                 parts = Parts(entry, extension)
                 hooks.register(extension, entry.id)
-                roster.active.append(parts)
-    loaded = {parts.entry.id: parts for parts in roster.active}
-    order = dependencies_first({name: parts.extension.requires_extensions for name, parts in loaded.items()})
+                loaded[entry.id] = parts
+    _complete_hooks(hooks, loaded, roster)
+    ranked = [entry.id for entry in by_rank(enabled, config.order) if entry.id in loaded]
+    order = dependencies_first({name: loaded[name].extension.requires_extensions for name in ranked})
     roster.active = [loaded[name] for name in order]
     roster.leave_out_rivals()
     return roster
+
+
+def load_alone(entries: Sequence[Entry], config: Config) -> Roster:
+    """Load with no host, to see what would happen."""
+    return load(entries, config, hooks := Hooks(), HostServices(hooks), {})
+
+
+def _admit(entry: Entry, hooks: Hooks) -> None:
+    try:
+        refusal = hooks.hook.mcp_ext_admit(entry=entry)
+    except Exception as error:
+        logger.debug("mcp_ext_admit failed for %s", entry, exc_info=True)
+        deciders = ", ".join(hook.plugin_name for hook in hooks.hook.mcp_ext_admit.get_hookimpls())
+        refusal = f"the hook mcp_ext_admit (of {deciders}) raised {describe(error)}"
+    if refusal:
+        raise LeftOutError("failed", f"was not admitted: {refusal}")
+
+
+def _complete_hooks(hooks: Hooks, loaded: dict[str, Parts], roster: Roster) -> None:
+    """Take an extension whose hooks are wrong out of `loaded`."""
+    failed = {entry.id for entry in roster.absent}
+    for name, _ in hooks.list_name_plugin():
+        if parts := loaded.pop(name, None):
+            with contained(parts.entry, roster.absent):
+                hooks.complete(name)
+                loaded[name] = parts
+        elif name in failed:  # Its mcp_ext_add_hookspecs raised half-way through registration.
+            hooks.unregister(name=name)
+        else:  # The host's own: there is nothing to leave out.
+            hooks.complete(name)
 
 
 @contextmanager
@@ -88,7 +122,7 @@ def import_entry(entry: Entry) -> Any:
     if not issubclass(_class_of(found), mcp.server.Extension | ClientExtension):
         lines = entry_point_lines(entry.id, "module:Class")
         raise LeftOutError("invalid", f"names {entry.entry_point}, which is not an extension; {lines}")
-    if hasattr(found, "identifier"):  # A plain SDK class may set it only in __init__.
+    if isinstance(getattr(found, "identifier", None), str):  # A plain SDK class may set it only in __init__.
         _check_identifier(found, entry)
     return found
 
@@ -96,7 +130,7 @@ def import_entry(entry: Entry) -> Any:
 def construct(found: Any, entry: Entry, options: Mapping[str, Any], config: Config) -> Any:
     if inspect.isclass(found):
         try:
-            found = configure(found, options, config.folder)
+            found = configure(found, options, config.folder, beside=REGISTRY_KEYS)
         except HostError as error:
             where = f'[extensions."{entry.id}"] of {config.path or "a config file (--config)"}'
             raise LeftOutError("failed", f"has wrong options: {str(error).rstrip('.')} (see {where})") from None

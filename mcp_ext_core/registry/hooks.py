@@ -6,6 +6,7 @@ from typing import Any
 
 import pluggy
 
+from mcp_ext_core.errors import HostError, suggest
 from mcp_ext_core.registry.entry import Entry
 
 hookspec = pluggy.HookspecMarker("mcp_ext")
@@ -31,12 +32,42 @@ class Hookspecs:
 
 
 class Hooks(pluggy.PluginManager):
+    """Our own hooks work from `register`, and those that extensions offer from `complete`.
+
+    pluggy would otherwise blame a wrong implementation on the extension that offers the hook, if that loads later.
+    """
+
     def __init__(self) -> None:
         super().__init__("mcp_ext")
+        self._incomplete: set[int] = set()
+        self._completing = False
         self.add_hookspecs(Hookspecs)
         self.hook.mcp_ext_add_hookspecs.call_historic(kwargs={"hooks": self})
 
+    def complete(self, name: str) -> None:
+        """Call once all hooks have been offered."""
+        self._completing = True
+        if id(plugin := self.get_plugin(name)) in self._incomplete:
+            self.unregister(name=name)
+            self.register(plugin, name)
+
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        # pluggy reads every attribute, which would run an extension's properties and pydantic's deprecation warnings.
-        attribute = inspect.getattr_static(plugin, name, None)
-        return super().parse_hookimpl_opts(plugin, name) if inspect.isroutine(attribute) else None
+        # pluggy 1.6 reads every attribute, which would run an extension's properties.
+        function = inspect.getattr_static(plugin, name, None)
+        if not inspect.isroutine(function) or (options := super().parse_hookimpl_opts(plugin, name)) is None:
+            return None
+        hook = options.get("specname") or name
+        if hook in vars(Hookspecs):
+            if inspect.iscoroutinefunction(function):
+                raise HostError(f"the hook {hook} is never awaited. Define it with `def`, not `async def`")
+            return None if self._completing and hook == "mcp_ext_add_hookspecs" else options
+        if not self._completing:
+            self._incomplete.add(id(plugin))
+            return None
+        offered = [known for known, caller in vars(self.hook).items() if caller.has_spec()]
+        if hook not in offered and not options.get("optionalhook"):  # A misspelt policy must not pass unnoticed.
+            raise HostError(
+                f"nothing that is on offers the hook {hook}. {suggest(hook, offered)} "
+                "If it may be absent, write @hookimpl(optionalhook=True)"
+            )
+        return options
