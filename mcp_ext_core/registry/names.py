@@ -1,8 +1,9 @@
 """From what a user types to a full ID."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
-from mcp_ext_core.errors import HostError, suggest
+from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.ids import OFFICIAL_IDS, is_valid_extension_id
 from mcp_ext_core.registry.metadata import normalize
@@ -35,7 +36,23 @@ def resolve_id_to_turn_off(typed: str, entries: Sequence[Entry]) -> str:
     return identifier
 
 
+def resolve_rival(typed: str, entries: Sequence[Entry], *, on: bool) -> str | None:
+    """Where `typed` names one of several distributions with the same ID: the one that is to serve that ID."""
+    identifier = resolve_id(typed, entries)
+    rivals = {entry.distribution: entry for entry in entries if entry.id == identifier and entry.distribution}
+    named = [name for name in rivals if normalize(name) == normalize(typed)]
+    if len(rivals) < 2 or not named or typed in OFFICIAL_IDS:
+        return None
+    chosen = named if on else [name for name in rivals if name not in named]
+    if len(chosen) > 1:
+        raise HostError(f"{identifier} would still be in {' and '.join(chosen)}. Enable the one that is to serve it.")
+    if any(entry.critical and name not in chosen for name, entry in rivals.items()):
+        raise HostError(f'{identifier} is critical. To choose, put from = "{chosen[0]}" in [extensions."{identifier}"]')
+    return chosen[0]
+
+
 def not_installed(typed: str, entries: Sequence[Entry]) -> HostError:
     known = {entry.id if "/" in typed else entry.id.rpartition("/")[2] for entry in entries}
-    hint = suggest(typed, known) if 0 < len(known) <= 20 else "Run `mcp-ext list` to see how to install it."
+    nearest = get_close_matches(typed, sorted(known), n=1, cutoff=0.8 if "/" in typed else 0.6)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else "`mcp-ext list` shows what is installed, and how to add it."
     return HostError(f"No installed extension is called {typed!r}. {hint}")

@@ -5,10 +5,11 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tomllib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -23,54 +24,81 @@ def record_path() -> Path:
     return platformdirs.user_config_path("mcp-ext", appauthor=False) / f"environment-{environment}.toml"
 
 
-def read_record() -> dict[str, bool]:
-    """Whether each recorded ID is on."""
-    if not (path := record_path()).exists():
-        return {}
+@dataclass(frozen=True)
+class Record:
+    enabled: dict[str, bool] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """For an ID that several distributions have, the one that is on."""
+
+
+def read_record() -> Record:
+    # Path.exists raises for a service whose HOME belongs to another user.
+    if not os.path.exists(path := record_path()):  # noqa: PTH110
+        return Record()
     record = read_toml(path)
     if record.get("format") != FORMAT:
         raise HostError(f"{path} has format {record.get('format')}, not {FORMAT}. Upgrade mcp-ext, or delete the file.")
-    enabled = record.get("enabled", {})
-    if not isinstance(enabled, dict) or not all(isinstance(value, bool) for value in enabled.values()):
-        raise HostError(f"{path} is damaged: [enabled] must map IDs to true or false. Correct it, or delete the file.")
-    return enabled
+    for key, kind in (("enabled", bool), ("from", str)):
+        table = record.setdefault(key, {})
+        if not isinstance(table, dict) or not all(isinstance(value, kind) for value in table.values()):
+            raise HostError(f"{path} has a damaged [{key}] table. Correct it, or delete the file.")
+    return Record(record["enabled"], record["from"])
 
 
-def write_record(identifier: str, enabled: bool) -> Path:
-    with _editing(path := record_path()) as document:
+def write_record(identifier: str, changes: Mapping[str, bool | str]) -> Path:
+    """`changes` holds `enabled`, `from` or both, as a section of the config file would."""
+    import tomlkit
+
+    def edit(text: str) -> str:
+        document = tomlkit.parse(text)
         document.setdefault("format", FORMAT)
         document.setdefault("environment", sys.prefix)
-        document.setdefault("enabled", {})[identifier] = enabled
-    return path
+        for key, value in changes.items():
+            document.setdefault(key, {})[identifier] = value
+        return tomlkit.dumps(document)
+
+    return _edit(record_path(), edit)
 
 
-def write_to_config(path: Path, identifier: str, enabled: bool) -> Path:
+def write_to_config(path: Path, identifier: str, changes: Mapping[str, bool | str]) -> Path:
     import tomlkit
+    from tomlkit.items import InlineTable
 
-    with _editing(path) as document:
-        extensions = document.setdefault("extensions", tomlkit.table(is_super_table=True))
-        extensions.setdefault(identifier, {})["enabled"] = enabled
-    return path
+    def edit(text: str) -> str:
+        document = tomlkit.parse(text)
+        extensions = document.get("extensions", {})
+        if identifier in extensions or isinstance(extensions, InlineTable):
+            extensions.setdefault(identifier, {}).update(changes)
+            edited = tomlkit.dumps(document)
+        else:  # tomlkit would put a new table in the middle, where it takes over the keys that follow.
+            section = tomlkit.dumps({"extensions": {identifier: changes}})
+            edited = f"{text.rstrip()}\n\n{section}" if text.strip() else section
+        expected = tomllib.loads(text)
+        expected.setdefault("extensions", {}).setdefault(identifier, {}).update(changes)
+        with suppress(tomllib.TOMLDecodeError):
+            if tomllib.loads(edited) == expected:
+                return edited
+        lines = ", ".join(tomlkit.dumps(changes).splitlines())
+        raise HostError(f'{path} is laid out in a way that cannot be edited safely. Set {lines} for "{identifier}".')
+
+    return _edit(path, edit)
 
 
-@contextmanager
-def _editing(path: Path) -> Iterator[Any]:
-    """Edit a TOML file with its comments kept. A crash or a second editor loses nothing."""
+def _edit(path: Path, edit: Callable[[str], str]) -> Path:
+    """A crash or a second editor loses nothing."""
     import filelock
-    import tomlkit
 
-    path = path.resolve()  # Replace what a link points to, not the link.
+    real = path.resolve()  # Replace what a link points to, not the link.
     lock = record_path().with_name("edit.lock")
     try:
         lock.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock):
-            original = read_text(path) if path.exists() else ""
-            document = tomlkit.parse(original)
-            yield document
-            text = tomlkit.dumps(document)
-            _replace(path, text.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in original else text)
+            original = read_text(real) if real.exists() else ""
+            text = edit(original.replace("\r\n", "\n"))
+            _replace(real, text.replace("\n", "\r\n") if "\r\n" in original else text)
     except OSError as error:
         raise HostError(f"Cannot write {error.filename or path}: {error.strerror}. Nothing was changed.") from None
+    return path
 
 
 def _replace(path: Path, text: str) -> None:

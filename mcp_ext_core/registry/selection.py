@@ -1,7 +1,7 @@
 """What is on: flags win over the config file, and the file over the record."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import groupby
 
@@ -11,8 +11,8 @@ from mcp_ext_core.registry.discovery import installed_entries
 from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.ids import broken_rule
 from mcp_ext_core.registry.metadata import normalize
-from mcp_ext_core.registry.names import not_installed, resolve_id, resolve_id_to_turn_off
-from mcp_ext_core.registry.record import read_record
+from mcp_ext_core.registry.names import not_installed, resolve_id, resolve_id_to_turn_off, resolve_rival
+from mcp_ext_core.registry.record import Record, read_record
 
 
 def discover(config: ConfigPath = None, *, enable: Iterable[str] = (), disable: Iterable[str] = ()) -> list[Entry]:
@@ -26,16 +26,13 @@ def discover(config: ConfigPath = None, *, enable: Iterable[str] = (), disable: 
 def select(
     config: Config, *, enable: Iterable[str] = (), disable: Iterable[str] = (), client: bool = False
 ) -> list[Entry]:
-    """Give each installed entry its status, and add a failed one for each ID that is named but missing."""
+    """Give each installed entry its status, and add an invalid one for each ID that is named but missing."""
     installed = installed_entries()
     _check_ids(config, installed)
-    choices = _Choices(
-        config,
-        client,
-        enable={resolve_id(typed, installed) for typed in _as_list(enable)},
-        disable={resolve_id_to_turn_off(typed, installed) for typed in _as_list(disable)},
-        record=read_record(),
-    )
+    choices = _Choices(config, client, read_record(), installed)
+    for on, names in ((True, enable), (False, disable)):
+        for typed in [names] if isinstance(names, str) else names:
+            choices.add_flag(typed, on)
     if both := choices.enable & choices.disable:
         raise HostError(f"{min(both)} is turned both on and off. Name it once.")
     entries = [choices.apply(entry) for entry in installed]
@@ -49,24 +46,40 @@ def is_outside_only(entry: Entry, config: Config) -> bool:
     return only is not None and not entry.critical and not any(fnmatchcase(entry.id, glob) for glob in only)
 
 
-def _as_list(names: Iterable[str]) -> Iterable[str]:
-    return [names] if isinstance(names, str) else names
-
-
 @dataclass
 class _Choices:
     config: Config
     client: bool
-    enable: set[str]
-    disable: set[str]
-    record: Mapping[str, bool]
+    record: Record
+    installed: Sequence[Entry]
+    enable: set[str] = field(default_factory=set)
+    disable: set[str] = field(default_factory=set)
+    sources: dict[str, str] = field(default_factory=dict)
+
+    def add_flag(self, typed: str, on: bool) -> None:
+        identifier = resolve_id(typed, self.installed)
+        if source := resolve_rival(typed, self.installed, on=on):
+            if self.sources.setdefault(identifier, source) != source:
+                raise HostError(f"Only one distribution can serve {identifier}. Name one, or use the full ID.")
+        elif not on:
+            self.disable.add(resolve_id_to_turn_off(typed, self.installed))
+        if on:
+            self.enable.add(identifier)
 
     def apply(self, entry: Entry) -> Entry:
         on, why = self._decide(entry)
-        chosen = self.config.sections.get(entry.id, {}).get("from")
-        if on is not False and chosen and entry.distribution and normalize(chosen) != normalize(entry.distribution):
-            on, why = False, f"gives way to {chosen}, as the config file says"
+        if on is not False and entry.distribution:
+            source = self.source(entry.id)
+            if source and normalize(source) != normalize(entry.distribution):
+                on, why = False, f"gives way to {source}"
         return entry.left_out("disabled", why) if on is False else replace(entry, named=bool(on))
+
+    def source(self, identifier: str) -> str | None:
+        """The distribution that was chosen to serve an ID."""
+        recorded = self.record.sources.get(identifier)
+        if recorded and not any((entry.id, entry.distribution) == (identifier, recorded) for entry in self.installed):
+            recorded = None
+        return self.sources.get(identifier) or self.config.sections.get(identifier, {}).get("from") or recorded
 
     def _decide(self, entry: Entry) -> tuple[bool | None, str]:
         """On, off, or None where nobody chose; and the reason to give if it is off."""
@@ -78,8 +91,8 @@ class _Choices:
         # Options for the client half alone do not ask for the server half.
         if section is not None and (self.client or set(section) != {"client"}):
             return section.get("enabled", True), "is turned off in the config file"
-        if entry.distribution and entry.id in self.record:
-            return self.record[entry.id], f"was turned off. To undo that, run: mcp-ext enable {entry.id}"
+        if entry.distribution and entry.id in self.record.enabled:
+            return self.record.enabled[entry.id], f"was turned off. To undo that, run: mcp-ext enable {entry.id}"
         return (False if entry.bundled else None), "is bundled, so it is off until named"
 
 
@@ -89,10 +102,10 @@ def _missing(choices: _Choices, entries: Sequence[Entry]) -> Iterable[Entry]:
         entry = choices.apply(Entry(id=identifier))
         if not entry.named:
             continue
-        if chosen := choices.config.sections.get(identifier, {}).get("from"):
-            yield entry.left_out("failed", f"is not in {chosen}, which `from` names. Install it, or correct `from`")
+        if source := choices.source(identifier):
+            yield entry.left_out("invalid", f"is not in {source}, which `from` names. Install it, or correct `from`")
         else:
-            yield entry.left_out("failed", f"is named but missing. {not_installed(identifier, entries)}")
+            yield entry.left_out("invalid", f"is named but missing. {not_installed(identifier, entries)}")
 
 
 def _settle(same_id: list[Entry]) -> list[Entry]:
@@ -101,7 +114,10 @@ def _settle(same_id: list[Entry]) -> list[Entry]:
     if len(rivals) == 1:
         return [entry if entry in rivals else replace(entry, named=False) for entry in same_id]
     names = " and ".join(str(entry.distribution) for entry in rivals)
-    reason = f'is in both {names}. Uninstall one, or put from = "DISTRIBUTION" in [extensions."{same_id[0].id}"]'
+    reason = (
+        f"is in {names}. Choose with `mcp-ext enable DISTRIBUTION`, "
+        f'or put from = "DISTRIBUTION" in [extensions."{same_id[0].id}"]'
+    )
     return [entry.left_out("conflict", reason) if entry in rivals else entry for entry in same_id]
 
 
