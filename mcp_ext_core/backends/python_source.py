@@ -7,6 +7,7 @@ import inspect
 import re
 import shlex
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import Any
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.registry.metadata import distrust
 
-_FILE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[\w.]+))?", re.IGNORECASE | re.DOTALL)
+_FILE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[\w.]+))?", re.DOTALL)
 _MODULE = re.compile(r"(?P<module>\w[\w.]*):(?P<name>[^\W\d][\w.]*)")
 _USUAL_NAMES = ("mcp", "server", "app")
 
@@ -42,15 +43,21 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
     except HostError:
         raise
     except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
         raise HostError(
-            f"Cannot import {target}: {describe(error)} ({place.filename}, line {place.lineno})\n"
+            f"Cannot import {target}: {describe(error)}{_place(error)}\n"
             "If it needs other packages or another SDK version, serve it from its own environment:\n"
             f"  mcp-ext serve -- {shlex.join(['/path/to/its/python', *arguments])}"
         ) from error
     finally:
         sys.argv = own_arguments
     return found
+
+
+def _place(error: BaseException) -> str:
+    """Where the target's code failed. The frames of libraries and of the import machinery say little."""
+    others = ("<frozen", __file__, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(others)]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
 
 
 def _import_file(file: Path) -> ModuleType:

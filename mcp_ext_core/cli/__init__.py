@@ -1,37 +1,29 @@
 """The command line. Commands import the SDK only when they run, so that `list` and `--help` stay fast."""
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from mcp_ext_core.cli import listing, servers, switches
+from mcp_ext_core.cli.added import added_commands
 from mcp_ext_core.cli.parameters import config_option
-from mcp_ext_core.errors import HostError, describe, printable
-
-if TYPE_CHECKING:
-    from importlib_metadata import EntryPoint
-
-COMMANDS_GROUP = "mcp_ext.commands"
+from mcp_ext_core.errors import HostError, printable
 
 
 class _Main(click.Group):
     """Our commands, and those that extensions add."""
 
     @cached_property
-    def _added(self) -> "dict[str, EntryPoint]":
-        return {point.name: point for point in _added_commands() if point.name not in self.commands}
+    def _added(self) -> dict[str, click.Command]:
+        return {command.name: command for command in added_commands() if command.name not in self.commands}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, *sorted(self._added)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in self.commands or cmd_name not in self._added:
-            return self.commands.get(cmd_name)
-        return _AddedCommand(self._added[cmd_name])
+        return self.commands.get(cmd_name) or self._added.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         from mcp_ext_core.registry.metadata import skip_unreadable_entry_points
@@ -43,35 +35,6 @@ class _Main(click.Group):
             if os.environ.get("MCP_EXT_DEBUG"):
                 raise
             raise click.ClickException(printable(str(error))) from None
-
-
-class _AddedCommand(click.Command):
-    """Stands in for an extension's command in help, and imports it only to run it."""
-
-    def __init__(self, point: "EntryPoint") -> None:
-        super().__init__(point.name, help=printable(f"Added by {point.module}."))
-        self._point = point
-
-    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
-        from mcp_ext_core.registry.metadata import trusted_imports
-
-        try:
-            with trusted_imports():
-                command: click.Command = self._point.load()
-            make_context = command.make_context
-        except (Exception, SystemExit) as error:
-            raise HostError(
-                f"The command {self.name} ({self._point.value}) cannot be loaded: {describe(error)}"
-            ) from error
-        return make_context(*args, **kwargs)
-
-
-def _added_commands() -> "Iterator[EntryPoint]":
-    from mcp_ext_core.registry.metadata import distributions, entry_points
-
-    for distribution in reversed(list(distributions())):
-        with suppress(ValueError, TypeError):
-            yield from entry_points(distribution, COMMANDS_GROUP)
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

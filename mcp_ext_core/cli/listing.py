@@ -40,13 +40,14 @@ def list_extensions(as_json: bool, enable: list[str], disable: list[str], config
 @click.command()
 @id_argument
 @json_option
+@switch_options
 @config_option
-def show(typed: str, as_json: bool, config: str | None) -> None:
-    """Describe an extension: its status, descriptor, options and methods."""
+def show(typed: str, as_json: bool, enable: list[str], disable: list[str], config: str | None) -> None:
+    """Describe an extension: its status, options and methods."""
     from mcp_ext_core.cli.describing import describe_extension
 
     with stray_output_to_stderr():
-        facts = describe_extension(typed, config)
+        facts = describe_extension(typed, config, enable, disable)
     if as_json:
         print_json(facts)
     else:
@@ -59,8 +60,10 @@ def show(typed: str, as_json: bool, config: str | None) -> None:
         for name, rows in tables.items():
             if rows:
                 print_text()
-                columns = [column for column in rows[0] if not column.endswith("_schema")]
+                columns = list(rows[0])
                 header = [name[:-1].upper(), *(column.upper() for column in columns[1:])]
                 print_table(([row[column] for column in columns] for row in rows), header)
+        if facts["status"] == "disabled":
+            print_text(f"\nTo load it and see its options and methods, add: --with {facts['id']}")
     if facts["status"] not in ("enabled", "disabled"):
         raise SystemExit(1)
