@@ -18,6 +18,8 @@ def run(*command, cwd=ROOT):
 
 
 def set_up():
+    if sys.version_info < (3, 11):  # noqa: UP036 - An older one would leave a `.venv` that can never work.
+        sys.exit("mcp-ext needs Python 3.11 or later. Run this with a newer Python.")
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
     run(PYTHON, "-m", "pip", "install", "--quiet", "uv")
