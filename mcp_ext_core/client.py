@@ -89,7 +89,6 @@ async def connect(
         options: Passed to the SDK's `Client`, such as `mode="legacy"` or `elicitation_callback`.
     """
     loaded = Config.load(config)
-    halves = _client_halves(loaded, enable, disable, extensions)
     if upstream := upstream_for(target, loaded):
         if auth := options.pop("auth", None):
             upstream = upstream.model_copy(update={"auth": auth})
@@ -97,6 +96,10 @@ async def connect(
         target = _transport(upstream, loaded, keep_open)
     elif isinstance(target, str | os.PathLike):
         target = Host(target, config=config, enable=enable, disable=disable)
+    # A host in this process reports what it leaves out, and what it did not admit must not be imported.
+    hosted = target.entries() if isinstance(target, Host) else []
+    left_out = {entry.id for entry in hosted if entry.status not in ("enabled", "disabled")}
+    halves = _client_halves(loaded, enable, disable, extensions, left_out)
     try:
         async with AsyncExitStack() as stack:
             if isinstance(target, Host):
@@ -123,14 +126,14 @@ def _transport(upstream: Upstream, config: Config, keep_open: bool) -> Any:
 
 
 def _client_halves(
-    config: Config, enable: Iterable[str], disable: Iterable[str], by_hand: Sequence[ClientExtension]
+    config: Config, enable: Iterable[str], disable: Iterable[str], by_hand: Sequence[ClientExtension], skip: set[str]
 ) -> list[ClientExtension]:
     for half in by_hand:
         if not isinstance(half, ClientExtension):
             raise TypeError(f"connect() takes instances of client halves, not {half!r}")
-    replaced = {half.identifier for half in by_hand}
+    skip = skip | {half.identifier for half in by_hand}
     selected = select(config, enable=enable, disable=disable, client=True)
-    entries = [entry for entry in selected if entry.id not in replaced]
+    entries = [entry for entry in selected if entry.id not in skip]
     roster = Roster(absent=(entry for entry in entries if entry.status != "enabled"))
     halves: dict[Entry, ClientExtension] = {}
     with trusted_imports():

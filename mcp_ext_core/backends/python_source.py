@@ -9,10 +9,13 @@ import shlex
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import anyio
 
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.registry.metadata import distrust
@@ -38,7 +41,8 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
         raise HostError(f"{target!r} is not a target. Write file.py[:name], module:name, a URL, or -- COMMAND.")
     own_arguments, sys.argv = sys.argv, arguments[-1:]  # A target that parses its command line must not get ours.
     try:
-        module = load()
+        with _not_serving(is_server):
+            module = load()
         found = _named(module, match["name"], is_server) if match["name"] else _only_server(module, is_server)
     except HostError:
         raise
@@ -51,6 +55,21 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
     finally:
         sys.argv = own_arguments
     return found
+
+
+@contextmanager
+def _not_serving(is_server: Callable[[object], bool]) -> Iterator[None]:
+    """Skip a `server.run()` that no `if __name__ == "__main__"` guards: it would serve without the extensions."""
+    run = anyio.run
+
+    def run_unless_a_server_calls(*args: Any, **kwargs: Any) -> Any:
+        return None if is_server(sys._getframe(1).f_locals.get("self")) else run(*args, **kwargs)
+
+    anyio.run = run_unless_a_server_calls
+    try:
+        yield
+    finally:
+        anyio.run = run
 
 
 def _place(error: BaseException) -> str:

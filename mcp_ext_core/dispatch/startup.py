@@ -62,7 +62,7 @@ class Run:
             states = await _start_extensions(stack, backend, roster, self.limits, server.mark_crashed)
             for entry in roster.absent:
                 if all(parts.entry.id != entry.id for parts in roster.active) and hooks.has_plugin(entry.id):
-                    hooks.unregister(name=entry.id)
+                    stack.callback(hooks.register, hooks.unregister(name=entry.id), entry.id)  # It may start next time.
             hooks.hook.mcp_ext_started(entries=roster.entries)
             for routed, held in self._routed:
                 routed.compile(additions, roster.active, _with_states(await held.value(), states))
