@@ -19,10 +19,11 @@ from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
 from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
-from mcp.server.runner import ServerRunner
+from mcp.server.runner import ServerRunner, _has_modern_envelope, _serve_legacy_stream, _serve_modern_stream
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._middleware import dump_payload, dump_result, progress_params, send_through
 from mcp.shared.dispatcher import DispatchContext
+from mcp_types import JSONRPCRequest
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -83,6 +84,16 @@ async def run_with_context(server: Server[Any], state: Any, ctx: ServerRequestCo
     runner._make_context = lambda *_: inner  # type: ignore[method-assign]
     handle = runner._on_notify if ctx.request_id is None else runner._on_request
     return await handle(ctx.session._request_outbound, ctx.method, ctx.params) or {}
+
+
+async def serve_stream(server: Server[Any], state: Any, stream: Any, opening: JSONRPCRequest | None) -> None:
+    """`serve_dual_era_loop` for a stream that can look ahead. Its own relay costs a third of a pipelined call."""
+    if opening and opening.method != "initialize" and _has_modern_envelope(opening.params):
+        await _serve_modern_stream(server, stream, stream, lifespan_state=state, raise_exceptions=False)
+    else:
+        await _serve_legacy_stream(
+            server, stream, stream, lifespan_state=state, session_id=None, init_options=None, raise_exceptions=False
+        )
 
 
 async def send_notification(

@@ -65,7 +65,7 @@ def _not_serving(is_server: Callable[[object], bool]) -> Iterator[None]:
     def run_unless_a_server_calls(*args: Any, **kwargs: Any) -> Any:
         return None if is_server(sys._getframe(1).f_locals.get("self")) else run(*args, **kwargs)
 
-    anyio.run = run_unless_a_server_calls
+    anyio.run = run_unless_a_server_calls  # type: ignore[assignment]
     try:
         yield
     finally:

@@ -59,6 +59,7 @@ class HostedServer(Server[Any]):
         self.routed: list[HostedServer] = []
         """The backends that extensions have opened."""
         self._own = Handlers()
+        self._stamp: dict[str, Any] | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend.server, name)
@@ -110,7 +111,9 @@ class HostedServer(Server[Any]):
 
     @property
     def server_info_stamp(self) -> dict[str, Any]:
-        return self.backend.server.server_info_stamp
+        if self._stamp is None or "icons" in self._stamp:  # Only icons need the SDK's deep copy, which is slow.
+            self._stamp = self.backend.server.server_info_stamp
+        return dict(self._stamp)
 
     def _answers(self, method: str) -> bool:
         if method in self._requests or method in self._own or self.backend.answers(method):

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
-from mcp.server.runner import serve_dual_era_loop
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from mcp_types import (
     CONNECTION_CLOSED,
@@ -19,6 +18,7 @@ from mcp_types import (
     RequestId,
 )
 
+from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.settings import Limits
@@ -26,6 +26,8 @@ from mcp_ext_core.transports import descriptors, wire
 from mcp_ext_core.transports.lines import LineReader, LineTooLongError, LineWriter
 from mcp_ext_core.transports.process import CANCEL_GRACE, POLL_INTERVAL, drain, first_of
 
+_BATCH = 32
+"""How many lines are read before their handlers get a turn."""
 _READ_AHEAD = 9
 """The first request, and the eight messages before it that the SDK keeps."""
 
@@ -43,7 +45,11 @@ async def stdio_client(limits: Limits) -> AsyncIterator["StdioClient"]:
 
 async def serve_stdio(client: "StdioClient", limits: Limits, server: HostedServer, stop: asyncio.Event) -> None:
     """Serve until stdin ends, stdout closes or `stop` is set. Running requests then get `limits.drain` to finish."""
-    serving = asyncio.create_task(serve_dual_era_loop(server, client, client, lifespan_state=server.state))
+
+    async def serve() -> None:
+        await sdk.serve_stream(server, server.state, client, await client.first_request())
+
+    serving = asyncio.create_task(serve())
     serving.add_done_callback(lambda _: stop.set())
     await first_of(stop, client.hung_up, client.writer.closed)
     client.draining = True
@@ -66,6 +72,7 @@ class StdioClient(wire.MessageStream):
         self._read_ahead: deque[SessionMessage] = deque(maxlen=_READ_AHEAD)
         self._first_request: JSONRPCRequest | None = None
         self._peeking = asyncio.Lock()
+        self._lines_read = 0
         self._running = 0
         self._listening: set[RequestId | None] = set()
         self._asked: set[RequestId | None] = set()
@@ -99,6 +106,9 @@ class StdioClient(wire.MessageStream):
 
     async def _read(self) -> SessionMessage | None:
         while True:
+            self._lines_read += 1
+            if not self._lines_read % _BATCH:
+                await asyncio.sleep(0)
             if not self.writer.has_room.is_set():  # A client that does not read gets no more work done.
                 await self.writer.has_room.wait()
             try:

@@ -64,3 +64,10 @@ def test_serve_says_once_what_it_left_out_and_ends_with_its_input(site, cli):
 def test_serve_exits_with_1_without_a_named_extension(cli):
     done = cli("serve", SERVER, "--with", "com.example/absent", status=1)
     assert (done.stdout, "com.example/absent is named but missing" in done.stderr) == ("", True)
+
+
+def test_a_targets_unguarded_run_does_not_serve_without_the_extensions(site, cli, tmp_path):
+    install_hello(site)
+    target = tmp_path / "unguarded.py"
+    target.write_text("from mcp.server import MCPServer\nserver = MCPServer('unguarded')\nserver.run()\n")
+    assert "com.example/hello" in cli("inspect", str(target)).stdout
