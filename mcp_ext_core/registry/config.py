@@ -6,11 +6,11 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from mcp_ext_core.errors import HostError, suggest
 
-ConfigPath = str | os.PathLike[str] | None
+ConfigPath: TypeAlias = "str | os.PathLike[str] | Config | None"
 
 _LISTS = ("only", "order")
 _TABLES = ("extensions", "limits", "http", "upstream")
@@ -28,10 +28,14 @@ class Config:
 
     path: Path | None = None
     data: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    isolated: bool = False
+    """For tests and checks: the user's record is not read, and only what is named is on."""
 
     @classmethod
     def load(cls, path: ConfigPath = None) -> "Config":
         """Read `path`, or else the file that MCP_EXT_CONFIG names. It is never searched for: it can name commands."""
+        if isinstance(path, Config):
+            return path
         if not (path := path or os.environ.get("MCP_EXT_CONFIG")):
             return cls()
         file = Path(path).expanduser().absolute()

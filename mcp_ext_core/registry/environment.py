@@ -23,7 +23,7 @@ def describe_environment(extensions: Iterable[str]) -> tuple[str, str]:
     if (prefix / "pipx_metadata.json").exists():
         return f"pipx, {prefix}", shlex.join(["pipx", "inject", prefix.name, "PACKAGE"])
     if (prefix.resolve().parent.parent / "CACHEDIR.TAG").exists():
-        command = ["uvx", "--from", _source("mcp-ext"), *_with(map(_source, extensions)), "mcp-ext", "list"]
+        command = ["uvx", "--from", source_of("mcp-ext"), *_with(map(source_of, extensions)), "mcp-ext", "list"]
         return f"uvx, temporary, {prefix}", shlex.join(command)
     python = shlex.quote(sys.executable)
     if find_spec("pip"):
@@ -39,12 +39,12 @@ def _with(sources: Iterable[str]) -> list[str]:
 
 def _requirement(recorded: Mapping[str, Any]) -> str:
     """A requirement of uv's receipt, with its extras and its pin or source."""
-    name, source = recorded["name"], _source(recorded["name"])
+    name, source = recorded["name"], source_of(recorded["name"])
     extras = f"[{','.join(recorded['extras'])}]" if recorded.get("extras") else ""
     return f"{name}{extras}{recorded.get('specifier', '')}" if source == name else f"{name}{extras} @ {source}"
 
 
-def _source(name: str) -> str:
+def source_of(name: str) -> str:
     """Where a distribution came from. Installers leave passwords out of this record."""
     try:
         origin = importlib_metadata.distribution(name).origin

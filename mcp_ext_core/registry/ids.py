@@ -39,6 +39,11 @@ def broken_rule(identifier: str) -> str | None:
     return None
 
 
+def is_reserved(identifier: str) -> bool:
+    """Whether the specification keeps this ID's prefix for official extensions."""
+    return identifier.partition("/")[0].lower().split(".")[1:2] in (["modelcontextprotocol"], ["mcp"])
+
+
 def is_valid_extension_id(identifier: object) -> TypeGuard[str]:
     """Whether `identifier` is an ID such as `com.example/hello`."""
     return isinstance(identifier, str) and broken_rule(identifier) is None

@@ -29,7 +29,7 @@ def select(
     """Give each installed entry its status, and add an invalid one for each ID that is named but missing."""
     installed = installed_entries()
     _check_ids(config, installed)
-    choices = _Choices(config, client, read_record(), installed)
+    choices = _Choices(config, client, Record() if config.isolated else read_record(), installed)
     for on, names in ((True, enable), (False, disable)):
         for typed in [names] if isinstance(names, str) else names:
             choices.add_flag(typed, on)
@@ -93,6 +93,8 @@ class _Choices:
             return section.get("enabled", True), "is turned off in the config file"
         if entry.distribution and entry.id in self.record.enabled:
             return self.record.enabled[entry.id], f"was turned off. To undo that, run: mcp-ext enable {entry.id}"
+        if self.config.isolated:
+            return False, "is not named"
         return (False if entry.bundled else None), "is bundled, so it is off until named"
 
 
