@@ -9,13 +9,14 @@ from typing import Any
 import mcp_types as types
 from fastmcp import FastMCP
 from fastmcp.resources import Resource, ResourceContent, ResourceResult
+from fastmcp.resources.base import InputRequiredResourceResult
 from fastmcp.server.context import set_transport
 from fastmcp.server.providers import Provider
 from fastmcp.tools.base import InputRequiredToolResult, Tool, ToolResult
 from mcp import MCPError
 from mcp.server import HandlerResult
 from mcp.server.lowlevel.server import HandlerEntry
-from pydantic import Field
+from pydantic import AnyUrl, PrivateAttr
 from starlette.applications import Starlette
 
 from mcp_ext_core import sdk
@@ -31,7 +32,23 @@ class _Request:
     ctx: Context
     params: Any
     additions: Additions
-    error: MCPError | None = None
+    error: Exception | None = None
+    page: types.ListResourcesResult | None = None
+
+    async def added_resources(self) -> types.ListResourcesResult:
+        if self.page is None:  # FastMCP looks a resource up several times in one read.
+            page = await self.additions.with_resources(nothing)(replace(self.ctx, method="resources/list"), None)
+            self.page = types.ListResourcesResult.model_validate(page)
+        return self.page
+
+    def restore(self, result: HandlerResult) -> HandlerResult:
+        """Put back what FastMCP loses: it makes a tool's error a result, and only logs a provider's."""
+        is_listing = self.ctx.method == "resources/list"
+        if self.error and (is_listing or getattr(result, "is_error", False)):
+            raise self.error
+        if is_listing and self.page and "cache_scope" in self.page.model_fields_set:
+            return types.ListResourcesResult.model_validate(result).model_copy(update={"cache_scope": "private"})
+        return result
 
 
 _request: ContextVar[_Request | None] = ContextVar("mcp_ext_request", default=None)
@@ -53,17 +70,17 @@ class FastMCPBackend(Backend):
         async def handle(ctx: Context, params: Any) -> HandlerResult:
             entry = self.server.get_request_handler(ctx.method)
             assert entry is not None
+            if (providers := self._target.providers)[-1] is not provider:  # Ours takes the URIs that are left.
+                providers.sort(key=lambda other: other is provider)
             token = _request.set(request := _Request(ctx, params, additions))
             try:
                 result = await entry.handler(ctx, params)
             finally:
                 _request.reset(token)
-            if request.error:  # FastMCP has turned it into a tool result.
-                raise request.error
-            return result
+            return request.restore(result)
 
         handlers = additions.tool_handlers() | additions.resource_handlers()
-        provider = _AddedByExtensions(additions)
+        provider = _AddedByExtensions(self._target, additions)
         if handlers:
             self._target.add_provider(provider)
         try:
@@ -87,54 +104,86 @@ class _AddedTool(Tool):
         try:
             result = await request.additions.ask_side_server("tools/call", request.ctx, params)
         except MCPError as error:
-            request.error = error
+            if self.name == getattr(request.params, "name", None):  # Not when another tool has called this one.
+                request.error = error
             raise
         if isinstance(result, types.InputRequiredResult):
             return InputRequiredToolResult(result)
         return ToolResult.from_mcp_result(types.CallToolResult.model_validate(result))
 
 
+class _AddedContents(ResourceResult):
+    """FastMCP would give every part the URI that was asked for."""
+
+    _uris: Sequence[str] = PrivateAttr(())
+
+    def to_mcp_result(self, uri: AnyUrl | str) -> types.ReadResourceResult:
+        result = super().to_mcp_result(uri)
+        if len(self._uris) == len(result.contents):  # Middleware may have edited them.
+            for part, own in zip(result.contents, self._uris, strict=True):
+                part.uri = own
+        return result
+
+
 class _AddedResource(Resource):
-    result: types.ReadResourceResult | None = Field(default=None, exclude=True)
+    spelled: str
+    """The URI before FastMCP normalised it."""
+    size: int | None = None
+
+    def to_mcp_resource(self, **overrides: Any) -> types.Resource:
+        return super().to_mcp_resource(**overrides).model_copy(update={"size": self.size})
 
     async def read(self) -> ResourceResult:
-        result = self.result
-        assert result is not None  # Only a resource from `_get_resource` is read.
-        contents = [ResourceContent(item.content, item.mime_type, item.meta) for item in sdk.result_to_contents(result)]
-        return ResourceResult(contents, result.meta, ttl_ms=result.ttl_ms, cache_scope=result.cache_scope)
+        request = _request.get()
+        assert request is not None
+        params = types.ReadResourceRequestParams(uri=self.spelled)
+        if request.ctx.method == "resources/read":  # It may carry answers to an earlier `input_required`.
+            params = request.params.model_copy(update={"uri": self.spelled})
+        read = await request.additions.with_resources(nothing)(replace(request.ctx, method="resources/read"), params)
+        if isinstance(read, types.InputRequiredResult):
+            return InputRequiredResourceResult(read)
+        result = types.ReadResourceResult.model_validate(read)
+        parts = [ResourceContent(part.content, part.mime_type, part.meta) for part in sdk.result_to_contents(result)]
+        hints = {name: getattr(result, name) for name in result.model_fields_set & {"ttl_ms", "cache_scope"}}
+        contents = _AddedContents(contents=parts, meta=result.meta, **hints)
+        contents._uris = [part.uri for part in result.contents]
+        return contents
 
 
 class _AddedByExtensions(Provider):
-    def __init__(self, additions: Additions) -> None:
+    def __init__(self, target: FastMCP[Any], additions: Additions) -> None:
         super().__init__()
+        self._target = target
         self._additions = additions
+        self._has_resources = bool(additions.resource_handlers())
+        fields = {"name", "title", "description", "parameters", "annotations", "icons", "meta", "output_schema"}
+        self._tools = [
+            _AddedTool(**{name: getattr(tool, name) for name in fields}) for tool in additions.tools.values()
+        ]
 
     def _request(self) -> _Request | None:
         request = _request.get()
         return request if request and request.additions is self._additions else None
 
     async def _list_tools(self) -> Sequence[Tool]:
-        if self._request() is None:
-            return []
-        fields = {"name", "title", "description", "parameters", "annotations", "icons", "meta", "output_schema"}
-        return [_AddedTool(**{name: getattr(tool, name) for name in fields}) for tool in self._additions.tools.values()]
+        return self._tools if self._request() else []
 
     async def _list_resources(self) -> Sequence[Resource]:
-        if (request := self._request()) is None:
+        if not self._has_resources or (request := self._request()) is None:
             return []
-        ctx = replace(request.ctx, method="resources/list")
-        page = types.ListResourcesResult.model_validate(await self._additions.with_resources(nothing)(ctx, None))
-        return [
-            _AddedResource(**resource.model_dump(exclude_none=True, exclude={"size"})) for resource in page.resources
-        ]
+        try:
+            page = await request.added_resources()
+        except Exception as error:
+            request.error = error
+            return []
+        return [_AddedResource(spelled=item.uri, **item.model_dump(exclude_none=True)) for item in page.resources]
 
     async def _get_resource(self, uri: str, version: Any = None) -> Resource | None:
-        if (request := self._request()) is None:
+        """FastMCP looks a resource up before its middleware has allowed the read, so nothing is read here."""
+        if not self._has_resources or self._request() is None:
             return None
-
-        async def not_ours(ctx: Context, params: Any) -> None:
-            return None
-
-        ctx = replace(request.ctx, method="resources/read")
-        result = await self._additions.with_resources(not_ours)(ctx, types.ReadResourceRequestParams(uri=uri))
-        return _AddedResource.model_validate({"uri": uri, "name": uri, "result": result}) if result else None
+        listed = await super()._get_resource(uri, version)
+        if listed or await self._target.get_resource_template(uri):
+            return listed
+        # Only reading tells whether a provider has it. A resource of the target comes before this one.
+        return _AddedResource.model_validate({"uri": uri, "name": uri, "spelled": uri})

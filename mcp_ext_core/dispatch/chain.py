@@ -40,6 +40,10 @@ def nest(interceptors: Sequence[Interceptor], end: CallNext) -> CallNext:
 def _step(interceptor: Interceptor, call_next: CallNext) -> CallNext:
     async def step(ctx: Context) -> dict[str, Any]:
         result = await interceptor(ctx, call_next)
-        return result if isinstance(result, dict) else sdk.dump_result(result)
+        if isinstance(result, dict):
+            return result
+        if result is None and ctx.request_id is not None:
+            raise TypeError(f"An interceptor of {ctx.method} returned nothing. Write: return await call_next(ctx)")
+        return sdk.dump_result(result)
 
     return step

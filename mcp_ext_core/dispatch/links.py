@@ -58,8 +58,10 @@ async def _intercept_tool_call(extension: mcp.server.Extension, ctx: Context, ca
 
     async def call_tool(inner: Context) -> HandlerResult:
         # As in the SDK, the tool gets `params`, edits included, whatever the context says.
-        call = params.model_dump(include={"name", "arguments"}, exclude_none=True)
-        result = await call_next(replace(inner, params={**(ctx.params or {}), **call}))
+        call = {**(ctx.params or {}), "name": params.name, "arguments": params.arguments}
+        if params.arguments is None:
+            del call["arguments"]
+        result = await call_next(replace(inner, params=call))
         if result.get("resultType") == "input_required":
             return InputRequiredResult.model_validate(result, by_name=False)
         return CallToolResult.model_validate(result, by_name=False) if "content" in result else result

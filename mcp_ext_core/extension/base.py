@@ -49,8 +49,8 @@ class Extension(BaseModel, mcp.server.Extension):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         for name, field in cls.model_fields.items():
-            for spelling in (name, field.alias or name):
-                if _is_reserved(spelling):
+            for spelling in (name, field.alias, field.validation_alias):
+                if isinstance(spelling, str) and _is_reserved(spelling):
                     raise _reserved(cls, spelling)
 
     @property

@@ -36,7 +36,7 @@ class TypedHandler:
 
     async def __call__(self, ctx: Context, params: BaseModel) -> dict[str, Any]:
         arguments: dict[str, Any] = (
-            {"params": params} if self._wants_model else {key[:-1]: item for key, item in vars(params).items()}
+            {"params": params} if self._wants_model else {key[1:]: item for key, item in vars(params).items()}
         )
         if self._wants_ctx:
             arguments["ctx"] = ctx
@@ -80,7 +80,7 @@ def _params_model(parameters: dict[str, inspect.Parameter], hints: dict[str, Any
     for name, parameter in parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"The parameter {parameter} cannot be filled by name. Declare each param on its own")
-        # The underscore keeps a param such as `schema` or `json` clear of pydantic's own attributes.
-        fields[f"{name}_"] = (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
-    config = ConfigDict(alias_generator=lambda name: name.rstrip("_"), protected_namespaces=())
+        # The prefix keeps a param such as `schema` or `_meta` clear of the names that pydantic reserves.
+        fields[f"P{name}"] = (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
+    config = ConfigDict(alias_generator=lambda name: name[1:].removesuffix("_"))
     return create_model("Params", __config__=config, **fields)

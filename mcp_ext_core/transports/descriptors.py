@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import select
 import socket
 import stat
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import cache
+from functools import cache, partial
 
 from mcp.os.win32.utilities import rebind_std_handle_to_fd
 
@@ -45,8 +46,8 @@ async def connected(reader: LineReader, writer: LineWriter, flush_timeout: float
         await loop.connect_write_pipe(lambda: writer, os.fdopen(os.dup(stdout), "wb", 0))
     else:  # Threads copy to and from sockets, so that all else is the same code.
         (our_input, their_input), (our_output, their_output) = socket.socketpair(), socket.socketpair()
-        _start_copying(their_input, lambda: os.read(stdin, _CHUNK), their_input.send)
-        copier = _start_copying(their_output, lambda: their_output.recv(_CHUNK), lambda data: os.write(stdout, data))
+        _start_copying(their_input, partial(_read, stdin), their_input.send)
+        copier = _start_copying(their_output, lambda: their_output.recv(_CHUNK), partial(_write, stdout))
         await loop.create_connection(lambda: reader, sock=our_input)
         await loop.create_connection(lambda: writer, sock=our_output)
     try:
@@ -71,6 +72,22 @@ def _can_be_polled(stdin: int, stdout: int) -> bool:
     files = [os.fstat(descriptor) for descriptor in (stdin, stdout, 2)]
     distinct = len({(file.st_dev, file.st_ino) for file in files}) == len(files)
     return distinct and all(stat.S_ISFIFO(file.st_mode) or stat.S_ISSOCK(file.st_mode) for file in files[:2])
+
+
+def _read(descriptor: int) -> bytes:
+    while True:
+        try:
+            return os.read(descriptor, _CHUNK)
+        except BlockingIOError:  # Whoever shares it may have made it non-blocking.
+            select.select([descriptor], [], [])
+
+
+def _write(descriptor: int, data: memoryview) -> int:
+    try:
+        return os.write(descriptor, data)
+    except BlockingIOError:
+        select.select([], [descriptor], [])
+        return 0
 
 
 def _start_copying(

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -35,6 +36,7 @@ def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]
                     loop.run_until_complete(task)
         task.result()
     finally:
+        _bound_wait_for_threads(limits)
         if leftovers := [other for other in asyncio.all_tasks(loop) if other.cancel()]:
             loop.run_until_complete(asyncio.wait(leftovers, timeout=CANCEL_GRACE))
         if not asyncio.all_tasks(loop):
@@ -65,6 +67,21 @@ def _stopping_on_signals(stop: Callable[[], object], limits: Limits) -> Iterator
         last_resort.cancel()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _bound_wait_for_threads(limits: Limits) -> None:
+    """At exit Python waits for threads, such as one that a cancelled request left in `asyncio.to_thread`."""
+
+    def watch() -> None:
+        exiting.wait()
+        time.sleep(limits.drain.total_seconds())
+        if any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate()):
+            _give_up()
+
+    exiting = threading.Event()
+    with suppress(RuntimeError):  # Python is exiting already.
+        threading._register_atexit(exiting.set)  # type: ignore[attr-defined]  # `atexit` runs only after that wait.
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _give_up() -> None:

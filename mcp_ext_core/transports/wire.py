@@ -47,9 +47,7 @@ def decode(data: bytes) -> JSONRPCMessage:
     try:
         message = from_json(data, allow_inf_nan=False)
     except ValueError as error:
-        # Nesting or a lone surrogate can fail a request whose id is plain to see, and whose client would wait.
-        request_id = sdk.recover_request_id(data)
-        raise MalformedError(error_reply(request_id, PARSE_ERROR, f"Parse error: {error}")) from None
+        raise MalformedError(error_reply(_visible_id(data), PARSE_ERROR, f"Parse error: {error}")) from None
     if not isinstance(message, dict):
         reason = "Batches are not supported" if isinstance(message, list) else "A message must be a JSON object"
         raise MalformedError(error_reply(None, INVALID_REQUEST, reason))
@@ -58,6 +56,14 @@ def decode(data: bytes) -> JSONRPCMessage:
     except ValidationError as error:
         request_id = as_request_id(message.get("id")) if "method" in message else None
         raise MalformedError(error_reply(request_id, INVALID_REQUEST, f"Invalid request: {explain(error)}")) from None
+
+
+def _visible_id(data: bytes) -> RequestId | None:
+    """Nesting, NaN or a lone surrogate can fail a request whose id is plain to see, and whose client would wait."""
+    try:
+        return sdk.recover_request_id(data.decode())  # Given bytes, it would guess at UTF-16.
+    except UnicodeDecodeError:
+        return None
 
 
 def _kind(message: dict[str, Any]) -> type[JSONRPCMessage]:
@@ -72,7 +78,7 @@ def _kind(message: dict[str, Any]) -> type[JSONRPCMessage]:
 def encode(message: JSONRPCMessage) -> bytes:
     """An answer that is not JSON becomes -32603. Any other such message raises, in the handler that sent it."""
     try:
-        return message.__pydantic_serializer__.to_json(message, exclude_unset=True)
+        return message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_unset=True)
     except ValueError:
         if not isinstance(message, JSONRPCResponse | JSONRPCError):
             raise

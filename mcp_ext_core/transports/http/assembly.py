@@ -3,12 +3,14 @@
 import copy
 from typing import Any, TypeGuard
 
-from mcp.server.auth.middleware.bearer_auth import RequireAuthMiddleware
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser, RequireAuthMiddleware
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
 from starlette.routing import BaseRoute, Match, Route, Router
+from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.server import HostedServer
@@ -41,11 +43,11 @@ def assemble(app: Starlette, server: HostedServer, endpoint: ASGIApp) -> ASGIApp
     ]
     theirs = [route for route in app.routes if not _is_endpoint(route)]
     if guard:
-        guard = copy.copy(guard)
-        guard.app = _with_middleware(server, Router(ours))
-        app.router.routes = [*theirs, *(_Detour(route, guard) for route in ours)]
+        guarded = _behind(guard, _with_middleware(server, Router(ours)))
+        ours = [_Detour(route, guarded, routes_again=True) for route in ours]
+    app.router.routes = [ours[0], *theirs, *ours[1:]]  # A catch-all route of the target must not hide the endpoint.
+    if guard:
         return app
-    app.router.routes = [ours[0], *theirs, *ours[1:]]
     if app.user_middleware:
         app.user_middleware.append(Middleware(lambda router: _with_middleware(server, router)))
         return app
@@ -58,6 +60,21 @@ def assemble(app: Starlette, server: HostedServer, endpoint: ASGIApp) -> ASGIApp
 
 def _is_endpoint(route: BaseRoute) -> TypeGuard[Route]:
     return isinstance(route, Route) and route.path == PATH
+
+
+def _behind(guard: RequireAuthMiddleware, app: ASGIApp) -> ASGIApp:
+    guard = copy.copy(guard)
+    guard.app = app
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            return await guard(scope, receive, send)
+        # FastMCP's guard lets every WebSocket through, and the SDK's cannot refuse one.
+        user = scope.get("user")
+        allowed = isinstance(user, AuthenticatedUser) and set(guard.required_scopes) <= set(user.scopes)
+        return await (app if allowed else WebSocketClose(WS_1008_POLICY_VIOLATION))(scope, receive, send)
+
+    return guarded
 
 
 def _with_middleware(server: HostedServer, app: ASGIApp) -> ASGIApp:
@@ -79,14 +96,15 @@ def _unless_crashed(server: HostedServer, parts: Parts, app: ASGIApp) -> ASGIApp
 class _Detour(BaseRoute):
     """Matches what `route` matches, but hands the request to `app`."""
 
-    def __init__(self, route: BaseRoute, app: ASGIApp) -> None:
+    def __init__(self, route: BaseRoute, app: ASGIApp, *, routes_again: bool = False) -> None:
+        """An app that `routes_again` has a router of its own, which must see the path as it was."""
+        self._routes_again = routes_again
         self._route = route
         self._app = app
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, changes = self._route.matches(scope)
-        # A guard has a router of its own, which must see the path as it was.
-        return match, {} if isinstance(self._app, RequireAuthMiddleware) else changes
+        return match, {} if self._routes_again else changes
 
     def url_path_for(self, name: str, /, **path_params: Any) -> Any:
         return self._route.url_path_for(name, **path_params)
