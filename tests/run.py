@@ -23,7 +23,8 @@ def set_up():
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
     run(PYTHON, "-m", "pip", "install", "--quiet", "uv")
-    run(PYTHON, "-m", "uv", "pip", "install", "--quiet", "--python", PYTHON, "--editable", ".", "--group", "dev")
+    project = ["--editable", ".[postgresql]", "--group", "dev"]
+    run(PYTHON, "-m", "uv", "pip", "install", "--quiet", "--python", PYTHON, *project)
     if npm := shutil.which("npm"):  # Without it, the tests that need Node.js skip.
         run(npm, "ci", "--silent", cwd=ROOT / "tests" / "node")
 
