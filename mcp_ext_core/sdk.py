@@ -19,7 +19,13 @@ from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
 from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
-from mcp.server.runner import ServerRunner, _has_modern_envelope, _serve_legacy_stream, _serve_modern_stream
+from mcp.server.runner import (
+    ServerRunner,
+    _has_modern_envelope,
+    _serve_legacy_stream,
+    _serve_modern_stream,
+    aclose_shielded,
+)
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._middleware import dump_payload, dump_result, progress_params, send_through
 from mcp.shared.dispatcher import DispatchContext
@@ -58,6 +64,12 @@ def low_level(server: "MCPServer[Any] | FastMCP[Any]") -> Server[Any]:
 
 def connection(session: ServerSession) -> Connection:
     return session._connection
+
+
+async def close_connection(connection: Connection) -> None:
+    """Run what handlers have left for the connection's end. Mostly that is nothing, which needs no shield or timer."""
+    if connection.exit_stack._exit_callbacks:  # type: ignore[attr-defined]
+        await aclose_shielded(connection)
 
 
 def has_handler_guards(server: Server[Any]) -> bool:

@@ -2,11 +2,14 @@
 
 import asyncio
 import codecs
+import sys
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 _WRITE_BUFFER = 16 * 1024 * 1024
 """Roomy, since a simple client writes all its requests before it reads an answer."""
+_LARGE = 2**20
 
 
 class LineTooLongError(Exception):
@@ -48,6 +51,8 @@ class LineReader(asyncio.Protocol):
 
     def _finish_line(self) -> None:
         line = b"".join(self._pieces).removeprefix(codecs.BOM_UTF8)
+        if self._size > _LARGE:
+            _widen(self._transport)
         self._pieces.clear()
         self._size = 0
         if line and not line.isspace():
@@ -120,9 +125,23 @@ class LineWriter(asyncio.Protocol):
         self.closed.set()
 
     def write(self, line: bytes) -> None:
-        if not self._transport.is_closing():
+        if self._transport.is_closing():
+            return
+        if len(line) > _LARGE:
+            _widen(self._transport)
+            self._transport.writelines((line, b"\n"))
+        else:
             self._transport.write(line + b"\n")
 
     def close(self) -> None:
         """`closed` is set once all that was written has gone out."""
         self._transport.close()
+
+
+def _widen(transport: asyncio.BaseTransport) -> None:
+    """Spare large lines most of their system calls. Not done up front, since a user's pipes share one allowance."""
+    if sys.platform == "linux" and not transport.is_closing() and (pipe := transport.get_extra_info("pipe")):
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _LARGE)

@@ -90,8 +90,10 @@ def _give_up() -> None:
 
 
 def settle_memory() -> None:
-    """What start-up allocated lives for good, so spare the collector from walking it again and again."""
-    gc.freeze()
+    gc.freeze()  # What start-up allocated lives for good, so the collector need not walk it again and again.
+    # Once glibc has freed a block of this size, it reuses the memory of smaller ones. Otherwise each large message
+    # is mapped afresh, and page faults take half of its time. These pages are never touched.
+    bytes(30 * 2**20)
 
 
 async def first_of(*events: asyncio.Event) -> None:

@@ -14,6 +14,7 @@ from mcp_ext_core.errors import HostError
 from mcp_ext_core.log import logger
 from mcp_ext_core.transports.http.app import Site
 from mcp_ext_core.transports.http.assembly import PATH
+from mcp_ext_core.transports.http.protocol import JoinedWritesProtocol
 from mcp_ext_core.transports.process import CANCEL_GRACE
 
 
@@ -55,6 +56,7 @@ async def serve_http(site: Site, address: Address, stop: asyncio.Event) -> None:
     """Serve until `stop` is set. Running requests then get `limits.drain` to finish."""
     config = uvicorn.Config(
         site,
+        http=JoinedWritesProtocol,
         interface="asgi3",
         lifespan="off",
         log_config=None,

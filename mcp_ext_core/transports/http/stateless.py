@@ -1,10 +1,13 @@
 """Requests that stand alone: all of 2026-07-28, and those of older clients where sessions are off."""
 
+from contextlib import suppress
+
 import anyio
 from mcp.server.connection import Connection
-from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
+from mcp.server.runner import ServerRunner, modern_error_data
 from mcp.shared.inbound import (
     ERROR_CODE_HTTP_STATUS,
+    X_MCP_HEADER_KEY,
     InboundModernRoute,
     classify_inbound_request,
     find_duplicated_routing_header,
@@ -19,6 +22,7 @@ from mcp_types import (
     JSONRPCRequest,
     JSONRPCResponse,
 )
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.types import Message, Send
 
@@ -27,6 +31,8 @@ from mcp_ext_core.dispatch.exchange import Exchange
 from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.transports import wire
 from mcp_ext_core.transports.http.reply import Reply, respond
+
+_HEADER_MARK = X_MCP_HEADER_KEY.encode()
 
 
 class Stateless:
@@ -63,7 +69,7 @@ class Stateless:
             exchange = Exchange(None, connection.notify, None, ServerMessageMetadata(request_context=request))
             runner = ServerRunner(self._server, connection, self._server.state)
             await runner.on_notify(exchange, message.method, message.params)
-            await aclose_shielded(connection)
+            await sdk.close_connection(connection)
         return None
 
     def _route(self, request: Request, message: JSONRPCRequest) -> InboundModernRoute | None:
@@ -74,6 +80,14 @@ class Stateless:
         name_param = declared.name_param if declared else None
         route = classify_inbound_request(vars(message), headers=dict(headers), name_param=name_param)
         return route if isinstance(route, InboundModernRoute) else None
+
+    def _may_repeat_arguments_in_headers(self, call: JSONRPCRequest) -> bool:
+        """Searching a tool's schema as text is far quicker than the SDK's two walks through it."""
+        if call.method != "tools/call":
+            return False
+        with suppress(Exception):  # The SDK's check deals with a missing name, and with a missing or failing lookup.
+            return _HEADER_MARK in to_json(self._server.get_tool_input_schema(call.params["name"]))  # type: ignore[misc,index]
+        return True
 
     async def _answer(
         self,
@@ -98,7 +112,7 @@ class Stateless:
                 await reply.finish(answer, status)
         finally:
             del self._running[scope]
-            await aclose_shielded(connection)
+            await sdk.close_connection(connection)
 
     async def _run(
         self,
@@ -109,8 +123,10 @@ class Stateless:
         reply: Reply,
     ) -> JSONRPCResponse | JSONRPCError:
         server = self._server
-        if route and (rejection := await sdk.mcp_param_rejection(server, request, call, route, server.state)):
-            return wire.error_reply(call.id, rejection.code, rejection.message)
+        if route and self._may_repeat_arguments_in_headers(call):
+            rejection = await sdk.mcp_param_rejection(server, request, call, route, server.state)
+            if rejection:
+                return wire.error_reply(call.id, rejection.code, rejection.message)
         metadata = ServerMessageMetadata(request_context=request)
         exchange = Exchange(call.id, reply.notify, progress_token_from_params(call.params), metadata)
         try:
