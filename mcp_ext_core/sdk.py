@@ -28,6 +28,7 @@ from mcp.server.runner import (
 )
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._middleware import dump_payload, dump_result, progress_params, send_through
+from mcp.shared._otel import extract_trace_context
 from mcp.shared.dispatcher import DispatchContext
 from mcp_types import JSONRPCRequest
 
@@ -44,6 +45,7 @@ __all__ = [
     "combine_state",
     "dump_payload",
     "dump_result",
+    "extract_trace_context",
     "handle_modern_request",
     "is_handler_error",
     "mcp_param_rejection",

@@ -13,7 +13,6 @@ from mcp.server import HandlerResult, InitializationOptions, MethodBinding, Serv
 from mcp.server.lowlevel.server import HandlerEntry
 from mcp_types import INVALID_PARAMS, NotificationParams
 from mcp_types.methods import MONOLITH_REQUESTS
-from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
 from pydantic import ValidationError
 
 from mcp_ext_core import sdk
@@ -27,6 +26,7 @@ from mcp_ext_core.dispatch.handlers import Handlers
 from mcp_ext_core.dispatch.links import crashed_links_of, links_of
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.results import Finished, check_result, fit_to_era
+from mcp_ext_core.dispatch.tracing import handler_links_of, is_traced, traced_links_of
 from mcp_ext_core.extension.context import Context
 from mcp_ext_core.extension.decorators import Stage
 from mcp_ext_core.extension.options import explain
@@ -86,12 +86,20 @@ class HostedServer(Server[Any]):
 
     def _link(self) -> None:
         links: list[tuple[Stage, Link]] = []
+        traced: list[tuple[Stage, Link]] = []
         for parts in self.active:
             own = list(links_of(parts, self, self._answers))
-            links += crashed_links_of(parts, own) if parts in self.crashed else own
+            own = list(crashed_links_of(parts, own)) if parts in self.crashed else own
+            links += own
+            traced += traced_links_of(parts, own)
+        traced += (("route", link) for parts in self.active for link in handler_links_of(parts))
+        self._chains, self._traced_chains = self._compile(links), self._compile(traced)
+
+    def _compile(self, links: Sequence[tuple[Stage, Link]]) -> tuple[Chain, Chain]:
+        """The chain in front of the target's middleware, and the one behind it."""
         front, guards, routers = ([link for at, link in links if at == stage] for stage in ("front", "guard", "route"))
-        self._front = Chain(front)
-        self._chain = Chain([*guards, *advertising(self.active, Additions.capabilities_of(self.active)), *routers])
+        advertisers = advertising(self.active, Additions.capabilities_of(self.active))
+        return Chain(front), Chain([*guards, *advertisers, *routers])
 
     def get_request_handler(self, method: str) -> HandlerEntry[Any] | None:
         return self._requests.get(method) or self.backend.server.get_request_handler(method)
@@ -130,11 +138,12 @@ class HostedServer(Server[Any]):
 
     async def dispatch(self, ctx: Context, call_next: Next, *, from_the_front: bool = True) -> HandlerResult:
         """Our one entry in `Server.middleware`. `call_next` is the runner's: validate, look up, handle."""
-        call: Next = partial(self._answer, call_next)
+        fronts, chain = self._traced_chains if (traced := is_traced(ctx)) else self._chains
+        call: Next = partial(self._answer, chain, call_next)
         for middleware in reversed(self.backend.server.middleware):
-            if type(middleware) is not sdk.OpenTelemetryMiddleware or _is_traced(ctx):
+            if traced or type(middleware) is not sdk.OpenTelemetryMiddleware:
                 call = partial(_call_middleware, middleware, call)
-        if from_the_front and (front := self._front[ctx.method]):
+        if from_the_front and (front := fronts[ctx.method]):
             call = partial(self._intercept, front, call)
         is_notification = ctx.request_id is None
         self.notifications_running += is_notification
@@ -143,8 +152,8 @@ class HostedServer(Server[Any]):
         finally:
             self.notifications_running -= is_notification
 
-    def _answer(self, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
-        interceptors = self._chain[ctx.method]
+    def _answer(self, chain: Chain, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
+        interceptors = chain[ctx.method]
         if self.backend.relays and ctx.method not in self._own:
             return self._intercept(interceptors, self.backend.relay, ctx)
         return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)
@@ -199,8 +208,3 @@ class _BehindTheFront:
 
 def _call_middleware(middleware: Callable[[Context, Next], Awaitable[HandlerResult]], call: Next, ctx: Context) -> Any:
     return middleware(ctx, call)
-
-
-def _is_traced(ctx: Context) -> bool:
-    """With no tracer and no trace to pass on, the SDK's span costs a tenth of a call and records nothing."""
-    return not isinstance(get_tracer_provider(), ProxyTracerProvider) or "traceparent" in (ctx.meta or ())
