@@ -20,6 +20,7 @@ def parse_arguments():
     parser.add_argument("-k", dest="text", default="", help="only the rows whose name contains TEXT")
     parser.add_argument("--quick", action="store_true", help="one short round: shows that a row works, not its speed")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every sample to FILE")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the ratios (needs the group chart)")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
@@ -50,6 +51,10 @@ def main():
     print("", *notes, sep="\n")
     if arguments.json:
         arguments.json.write_text(json.dumps({"notes": notes, "rows": results}, indent=2) + "\n", encoding="utf-8")
+    if arguments.chart:
+        from .chart import draw
+
+        draw(results, arguments.chart)
     return int(any("error" in result for result in results))
 
 

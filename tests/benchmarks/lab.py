@@ -12,7 +12,6 @@ from tests.support.sites import install
 
 from .calls import STACK
 from .driver.http import HttpClient
-from .driver.stdio import StdioClient
 from .driver.wire import BenchmarkError
 from .programs import PORT
 
@@ -61,7 +60,8 @@ class Lab:
                 try:
                     yield process
                 finally:
-                    process.terminate()
+                    if port:
+                        process.terminate()
                     process.stdin.close()
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(5)
@@ -71,7 +71,7 @@ class Lab:
     def fresh_client(self, program, era):
         port = free_port() if PORT in program.arguments else None
         with self.process(program, port) as process:
-            client = HttpClient(process, era, port) if port else StdioClient(process, era)
+            client = HttpClient(process, era, port) if port else program.driver(process, era)
             program.check_greeting(str(client.handshake()))
             if port:
                 self.stacks[program.name] = client.call(STACK)["content"][0]["text"]

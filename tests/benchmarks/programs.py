@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .driver.stdio import StdioClient
 from .driver.wire import require
 
 SERVERS = Path(__file__).with_name("servers")
@@ -32,6 +33,11 @@ class Program:
     environment: dict = field(default_factory=dict)
     extensions: dict = field(default_factory=dict)  # Source by ID.
     mentions: tuple = ()  # In a server's handshake or a command's output.
+    driver: type = StdioClient  # Unless it has a port.
+
+    @property
+    def is_ours(self):
+        return "mcp_ext_core" in self.arguments or self.name.startswith("mcp-ext")
 
     def check_greeting(self, text):
         """An extension that fails to load is only left out, which would flatter us."""

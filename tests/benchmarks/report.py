@@ -18,14 +18,14 @@ def line(result):
     if "peer" in result:
         peer = f"{result['peer_name']}: {figure(result['peer'], result['unit'])}"
         ratio = f"{result['ratio']:.2f}x"
-    met = "FAILED" if "error" in result else "yes" if result["met"] else "NO"
+    met = "FAILED" if "error" in result else {True: "yes", False: "NO", None: ""}[result["met"]]
     return f"| {result['row']} | {ours} | {peer} | {ratio} | {result['goal']} | {met} |"
 
 
 def notes(rounds, seconds, stacks):
     packages = ", ".join(f"{name} {version(name)}" for name in ("mcp-ext", "mcp", "fastmcp", "uvicorn"))
     return [
-        f"- Ratio: ours over the peer's, of medians. Interleaved rounds: {rounds}, of {seconds} s each for a rate.",
+        f"- Ratio: ours over the best peer's, of medians. Rounds, interleaved: {rounds}; {seconds} s each for a rate.",
         f"- Python {platform.python_version()}, {platform.system()} {platform.machine()}; {packages}.",
         f"- Cores, shared by the driver and the server: {os.cpu_count()}.",
         *(f"- Over HTTP, {name} ran on {stack}, with no access log." for name, stack in stacks.items()),

@@ -10,18 +10,22 @@ from .programs import Program
 
 @dataclass(frozen=True)
 class Row:
-    """`goal` bounds ours over the peer's, or our own figure where there is no peer. The default is "never behind"."""
+    """`goal` bounds ours over the best peer's, or our own figure where there is none. The default is "never behind"."""
 
     name: str
     measure: Measure
     ours: Program
-    peer: Program | None = None
-    goal: float = 1
+    peer: Program | tuple[Program, ...] = ()
+    goal: float | None = 1
     era: str | None = None
 
     @property
     def title(self):
         return f"{self.name} ({self.era})" if self.era else self.name
+
+    @property
+    def peers(self):
+        return self.peer if isinstance(self.peer, tuple) else (self.peer,)
 
 
 def in_both_eras(*rows):
@@ -29,29 +33,32 @@ def in_both_eras(*rows):
 
 
 def take_samples(lab, row, rounds):
-    sides = {"ours": row.ours, "peer": row.peer} if row.peer else {"ours": row.ours}
-    lab.keep_only(sides.values(), row.era)
+    """A list of samples for each program, ours first."""
+    programs = [row.ours, *row.peers]
+    lab.keep_only(programs, row.era)
     warm_up, rounds = (0, 1) if row.measure.steady else (1, rounds)
-    samples = {side: [] for side in sides}
-    order = list(sides)
+    samples = [[] for _ in programs]
+    order = list(zip(programs, samples, strict=True))
     for _ in range(warm_up + rounds):
-        for side in order:
-            with lab.blaming(sides[side]):
-                samples[side].append(row.measure.sample(lab, sides[side], row.era))
-        order.reverse()  # So that a drift in the machine's speed favours neither.
-    return {side: values[warm_up:] for side, values in samples.items()}
+        for program, taken in order:
+            with lab.blaming(program):
+                taken.append(row.measure.sample(lab, program, row.era))
+        order.reverse()  # So that a drift in the machine's speed favours none.
+    return [taken[warm_up:] for taken in samples]
 
 
 def compare(lab, row, rounds):
     unit, more_is_better = row.measure.unit, row.measure.more_is_better
-    goal = f"{'>=' if more_is_better else '<='} {row.goal:.3g}{'x' if row.peer else f' {unit}'}"
-    result = {"row": row.title, "unit": unit, "goal": goal}
+    goal = f"{'>=' if more_is_better else '<='} {row.goal:.3g}{'x' if row.peer else f' {unit}'}" if row.goal else ""
+    result = {"row": row.title, "name": row.name, "era": row.era, "unit": unit, "goal": goal}
     try:
         samples = take_samples(lab, row, rounds)
     except BenchmarkError as error:
         return result | {"error": str(error)}
-    result |= {side: median(values) for side, values in samples.items()}
-    if row.peer:
-        result |= {"peer_name": row.peer.name, "ratio": result["ours"] / result["peer"]}
-    value = result.get("ratio", result["ours"])
-    return result | {"met": value >= row.goal if more_is_better else value <= row.goal, "samples": samples}
+    ours, *theirs = map(median, samples)
+    result |= {"ours": ours, "more_is_better": more_is_better, "samples": samples}
+    if theirs:
+        peer = row.peers[theirs.index(best := max(theirs) if more_is_better else min(theirs))]
+        result |= {"peer": best, "peer_name": peer.name, "ratio": ours / best, "beside_ourselves": peer.is_ours}
+    value = result.get("ratio", ours)
+    return result | {"met": row.goal and (value >= row.goal if more_is_better else value <= row.goal)}

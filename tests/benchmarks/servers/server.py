@@ -1,17 +1,15 @@
 """An SDK server: the target of `mcp-ext serve`, and the bare peer when run as `server.py [PORT]`."""
 
 import asyncio
-import os
 import sys
 
-from data import MANY
 from mcp.server import MCPServer
 from mcp.server.extension import Extension, MethodBinding
 from mcp.server.mcpserver import Context
 from mcp_types import RequestParams
-from tools import TOOLS, add
+from tools import FEATURES, TOOLS, add, spare_names
 
-FEATURE = os.environ.get("BENCHMARK_FEATURE")
+ROOMY = {"max_request_body_size": 2**26}
 released = asyncio.Semaphore(0)
 
 
@@ -52,22 +50,20 @@ async def release() -> str:
 server = MCPServer(
     "benchmark",
     log_level="WARNING",  # Turns the access log off.
-    extensions=[Greeter()] if FEATURE == "extension" else [],
-    middleware=[pass_through] * 10 if FEATURE == "middleware" else [],
+    extensions=[Greeter()] if "extension" in FEATURES else [],
+    middleware=[pass_through] * 10 if "middleware" in FEATURES else [],
 )
-if FEATURE == "many-tools":
-    for number in range(MANY):
-        server.add_tool(add, name=f"add_{number}")
-else:
-    for tool in (*TOOLS, work, hold, release):
-        server.add_tool(tool)
+for tool in (tools := [*TOOLS, work, hold, release]):
+    server.add_tool(tool)
+for name in spare_names(len(tools)):
+    server.add_tool(add, name=name)
 
 if __name__ == "__main__":
     if len(sys.argv) == 1:
         server.run()
-    elif FEATURE == "json":  # The SDK tuned for speed, so on uvloop too.
+    elif "json" in FEATURES:  # The SDK tuned for speed, so on uvloop too.
         import uvloop
 
-        uvloop.run(server.run_streamable_http_async(port=int(sys.argv[1]), json_response=True))
+        uvloop.run(server.run_streamable_http_async(port=int(sys.argv[1]), json_response=True, **ROOMY))
     else:
-        server.run("streamable-http", port=int(sys.argv[1]))
+        server.run("streamable-http", port=int(sys.argv[1]), **ROOMY)
