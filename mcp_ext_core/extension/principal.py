@@ -21,6 +21,12 @@ def principal() -> Principal | None:
 
 def principal_of(token: AccessToken) -> Principal:
     claims = token.claims or {}
-    issuer, tenant = (None if (value := claims.get(name)) is None else str(value) for name in ("iss", "tenant"))
+    issuer, tenant = claims.get("iss"), claims.get("tenant")
     # FastMCP's verifiers leave the subject among the claims. A token with none stands for its client.
-    return Principal(issuer, tenant, str(token.subject or claims.get("sub") or f"client:{token.client_id}"))
+    subject = claims.get("sub") or token.subject or f"client:{token.client_id}"
+    return Principal(None if issuer is None else str(issuer), None if tenant is None else str(tenant), str(subject))
+
+
+def owner_of(token: AccessToken | None) -> tuple[str, Principal] | None:
+    """Whom a session, or other state between requests, belongs to: one principal, through one OAuth client."""
+    return (token.client_id, principal_of(token)) if token else None
