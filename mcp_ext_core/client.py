@@ -1,7 +1,7 @@
 """The client: the SDK's, with the installed client halves."""
 
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 from typing import Any
@@ -18,16 +18,15 @@ from mcp_ext_core.backends.targets import is_server, upstream_for
 from mcp_ext_core.backends.upstream.command import find_program
 from mcp_ext_core.backends.upstream.options import Upstream
 from mcp_ext_core.backends.upstream.url import http_streams
-from mcp_ext_core.dispatch.loading import construct, contained, import_entry, is_client_half
-from mcp_ext_core.dispatch.roster import Roster
+from mcp_ext_core.client_halves import load_halves, with_credentials
 from mcp_ext_core.errors import first_leaf
 from mcp_ext_core.host import Host
 from mcp_ext_core.registry.config import Config, ConfigPath
-from mcp_ext_core.registry.entry import Entry
-from mcp_ext_core.registry.metadata import trusted_imports
-from mcp_ext_core.registry.order import by_rank
 from mcp_ext_core.registry.selection import select
 from mcp_ext_core.settings import Settings
+
+_CALLBACKS = {"elicitation": "elicitation_callback", "roots": "list_roots_callback", "sampling": "sampling_callback"}
+"""The SDK's client has a capability when it is given the callback."""
 
 
 class Client(mcp.Client):
@@ -88,18 +87,25 @@ async def connect(
         extensions: Client halves, each in place of any discovered one with its ID.
         options: Passed to the SDK's `Client`, such as `mode="legacy"` or `elicitation_callback`.
     """
+    for half in extensions:
+        if not isinstance(half, ClientExtension):
+            raise TypeError(f"connect() takes instances of client halves, not {half!r}")
     loaded = Config.load(config)
-    if upstream := upstream_for(target, loaded):
-        if auth := options.pop("auth", None):
-            upstream = upstream.model_copy(update={"auth": auth})
-        keep_open = upstream.url is not None and options.pop("keep_open_on_network_error", False)
-        target = _transport(upstream, loaded, keep_open)
-    elif isinstance(target, str | os.PathLike):
+    upstream = upstream_for(target, loaded)
+    if not upstream and isinstance(target, str | os.PathLike):
         target = Host(target, config=config, enable=enable, disable=disable)
     # A host in this process reports what it leaves out, and what it did not admit must not be imported.
     hosted = target.entries() if isinstance(target, Host) else []
-    left_out = {entry.id for entry in hosted if entry.status not in ("enabled", "disabled")}
-    halves = _client_halves(loaded, enable, disable, extensions, left_out)
+    skipped = {entry.id for entry in hosted if entry.status not in ("enabled", "disabled")}
+    skipped |= {half.identifier for half in extensions}
+    entries = select(loaded, enable=enable, disable=disable, client=True)
+    capabilities = [name for name, callback in _CALLBACKS.items() if options.get(callback)]
+    halves = load_halves([entry for entry in entries if entry.id not in skipped], loaded, extensions, capabilities)
+    if upstream:
+        if auth := options.pop("auth", None):
+            upstream = upstream.model_copy(update={"auth": auth})
+        keep_open = upstream.url is not None and options.pop("keep_open_on_network_error", False)
+        target = _transport(with_credentials(upstream, halves), loaded, keep_open)
     try:
         async with AsyncExitStack() as stack:
             if isinstance(target, Host):
@@ -123,27 +129,3 @@ def _transport(upstream: Upstream, config: Config, keep_open: bool) -> Any:
     environment = upstream.environment(config.variables)
     program = find_program(upstream, environment)
     return mcp.StdioServerParameters(command=program, args=upstream.command[1:], env=environment, cwd=upstream.cwd)
-
-
-def _client_halves(
-    config: Config, enable: Iterable[str], disable: Iterable[str], by_hand: Sequence[ClientExtension], skip: set[str]
-) -> list[ClientExtension]:
-    for half in by_hand:
-        if not isinstance(half, ClientExtension):
-            raise TypeError(f"connect() takes instances of client halves, not {half!r}")
-    skip = skip | {half.identifier for half in by_hand}
-    selected = select(config, enable=enable, disable=disable, client=True)
-    entries = [entry for entry in selected if entry.id not in skip]
-    roster = Roster(absent=(entry for entry in entries if entry.status != "enabled"))
-    halves: dict[Entry, ClientExtension] = {}
-    with trusted_imports():
-        for entry in by_rank((entry for entry in entries if entry.status == "enabled"), config.order):
-            with contained(entry, roster.absent):
-                found = import_entry(entry)
-                options = config.client_options(entry.id)
-                if is_client_half(found):
-                    halves[entry] = construct(found, entry, config.options(entry.id) | options, config)
-                elif is_client_half(getattr(found, "client", None)):
-                    halves[entry] = construct(found.client, entry, options, config)
-    roster.report()
-    return [*halves.values(), *by_hand]
