@@ -19,6 +19,8 @@ _EVENT_STREAM = [
     (b"x-accel-buffering", b"no"),
 ]
 _EVENT = b"event: message\r\ndata: %b\r\n\r\n"
+_LARGE = 2**19
+"""Clients bound the size of an event, the SDK's at 1 MiB, and are slow to parse a large one."""
 _PING = b": ping\r\n\r\n"
 _PING_INTERVAL = 15.0
 _WATCH_AFTER = 0.05
@@ -98,6 +100,7 @@ class Reply:
             await self._stream(body and _EVENT % body, last=True)
         elif self._open:
             self._open = False
+            as_event = as_event and len(body) < _LARGE
             kind = _EVENT_STREAM if as_event else _JSON
             with suppress(OSError):
                 await respond(self._send, status, _EVENT % body if as_event else body, [*kind, *self._headers])
