@@ -8,7 +8,7 @@ from mcp.server import apply_extensions
 
 from mcp_ext_core import Extension, connect, intercept, method
 from tests.backends.servers import Adding, fastmcp, low_level, mcpserver
-from tests.support.hosts import error_of, hosting
+from tests.support.hosts import error_of, hosting, listening
 
 
 class Policy:
@@ -120,6 +120,17 @@ async def test_a_guard_sees_each_call_once_and_can_deny_it(kind, mode):
         for call in calls:
             assert (await error_of(client.call(*call))).code == 4003
         assert adding.ran == []
+
+
+@pytest.mark.parametrize("guard", [interceptor, layer, tool_guard])
+async def test_a_guard_keeps_a_call_from_an_upstream(guard, mode):
+    policy, upstream = Policy(), Policy()
+    with listening(mcpserver(middleware=[upstream]).streamable_http_app()) as url:
+        async with connect(hosting(guard(policy), target=url), mode=mode) as client:
+            assert (await client.call(*TOOLS[0]))["content"][0]["text"] == "own"
+            policy.denies = True
+            assert (await error_of(client.call(*TOOLS[0]))).code == 4003
+    assert (policy.seen, upstream.seen) == (["own", "own"], ["own"])
 
 
 async def test_fastmcp_can_hide_what_is_added():

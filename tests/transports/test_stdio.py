@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -102,6 +103,29 @@ def test_sigterm_lets_a_running_request_finish_and_refuses_new_ones(command):
         assert "result" in client.reply_to(held)
         assert client.process.wait(TIMEOUT) == 0
         assert "The probe has closed" in client.stderr()
+
+
+@posix_only
+def test_the_first_sigint_waits_for_requests_and_the_second_does_not(command):
+    with command.stdio() as client:
+        client.start("hold", {"key": "k"})
+        client.receive()
+        client.process.send_signal(signal.SIGINT)
+        wait_until(lambda: "shutting down" in str(client.request("echo")))
+        client.process.send_signal(signal.SIGINT)
+        assert client.process.wait(TIMEOUT) == 1
+    assert "limits.drain" not in client.stderr()
+
+
+@posix_only
+def test_a_terminal_can_be_the_input_and_stays_blocking(command):
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", 0) as keys, os.fdopen(terminal, "rb") as stdin:
+        keys.write(lines(("ping", {})) + b"\x04")
+        argv, env = command.argv(), environment(command.env)
+        done = subprocess.run(argv, env=env, stdin=stdin, capture_output=True, check=True, timeout=TIMEOUT)
+        assert os.get_blocking(terminal)
+    assert json.loads(done.stdout) == {"jsonrpc": "2.0", "id": 0, "result": {}}
 
 
 def test_a_stuck_sync_tool_holds_up_the_exit_only_for_the_drain(command):
