@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mcp_ext_core.cli import listing, servers, switches
+from mcp_ext_core.cli import authoring, listing, servers, switches
 from mcp_ext_core.cli.added import added_commands
 from mcp_ext_core.cli.parameters import config_option
 from mcp_ext_core.errors import HostError, printable
@@ -66,6 +66,8 @@ for _command in (
     servers.serve,
     servers.inspect,
     servers.call,
+    authoring.new,
+    authoring.check,
     completion,
 ):
     main.add_command(_command)

@@ -18,7 +18,7 @@ _HOST_REQUIREMENT = re.compile(r"mcp(?:[-_.]+ext)?(?![\w.-])", re.IGNORECASE)
 
 def installed_entries() -> list[Entry]:
     """Every installed extension, sorted by ID. None is imported."""
-    found = [entry for distribution in distributions() for entry in _entries_of(distribution)]
+    found = [entry for distribution in distributions() for entry in entries_of(distribution)]
     return sorted(found, key=lambda entry: (entry.id, entry.distribution or "", entry.entry_point or ""))
 
 
@@ -26,7 +26,7 @@ def entry_point_lines(identifier: str, entry_point: str | None) -> str:
     return f'under [project.entry-points."{GROUP}"], write: "{identifier}" = "{entry_point}"'
 
 
-def _entries_of(distribution: Distribution) -> Iterator[Entry]:
+def entries_of(distribution: Distribution) -> Iterator[Entry]:
     try:
         points = entry_points(distribution, GROUP)
     except (ValueError, TypeError) as error:

@@ -1,0 +1,93 @@
+"""The process that imports one extension and tries it. It reports to `supervisor` as it goes."""
+
+import asyncio
+import json
+import sys
+import time
+from dataclasses import replace
+
+from mcp_ext_core.registry.metadata import skip_unreadable_entry_points
+
+skip_unreadable_entry_points()  # Before the SDK's import, which one such file would fail.
+# ruff: noqa: E402
+
+from mcp_ext_core.cli.checking import declarations
+from mcp_ext_core.cli.checking.findings import Finding, Topic
+from mcp_ext_core.cli.checking.supervisor import Job
+from mcp_ext_core.cli.checking.trial import Trial
+from mcp_ext_core.cli.checking.witness import Witness
+from mcp_ext_core.dispatch.loading import contained, import_entry, load_alone
+from mcp_ext_core.dispatch.roster import Roster
+from mcp_ext_core.registry.config import Config
+from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.metadata import trusted_imports
+from mcp_ext_core.registry.selection import select
+
+_SLOW_IMPORT_SECONDS = 1.0
+
+
+def probe(entry: Entry, job: Job, witness: Witness) -> None:
+    absent: list[Entry] = []
+    with witness.step("import", "it was imported"), trusted_imports(), contained(entry, absent):
+        started = time.monotonic()
+        import_entry(entry)
+        if (seconds := time.monotonic() - started) > _SLOW_IMPORT_SECONDS:
+            fix = "Move slow work and heavy imports into extension_lifespan() or the functions that need them"
+            witness.found(Finding("import", f"takes {seconds:.1f} s to import, in every client too. {fix}", "warning"))
+    if _any_left_out(entry, absent, "import", witness):
+        return
+    with witness.step("options", "it was constructed"):
+        config, roster = _load_with_requirements(entry, job)
+    if _any_left_out(entry, roster.absent, "options", witness):
+        return
+    parts = next((parts for parts in roster.active if parts.entry.id == entry.id), None)  # None for a client half.
+    if parts:
+        witness.send("claims", list(parts.claims()))
+    if job.only_claims:
+        return
+    if parts:
+        with witness.step("descriptor", "its descriptor was read"):
+            findings = list(declarations.check(parts, job.requires_host))
+        for finding in findings:
+            witness.found(finding)
+    asyncio.run(Trial(entry.id, parts, config, job.target, witness).run())
+
+
+def _load_with_requirements(entry: Entry, job: Job) -> tuple[Config, Roster]:
+    """A config under which only this extension and those that it requires are on, and what that loads."""
+    given = Config.load(job.config)
+    sections = {entry.id: {**given.sections.get(entry.id, {}), "enabled": True, "from": entry.distribution}}
+    # The host would cut a hang short in silence. Its limits must come after the supervisor's.
+    limits = {**given.data.get("limits", {}), "start": 2 * job.timeout, "drain": 2 * job.timeout}
+    while True:
+        data = {**given.data, "only": None, "extensions": sections, "limits": limits}
+        config = replace(given, data=data, isolated=True)
+        roster = load_alone(select(config), config)
+        required = {name for parts in roster.active for name in parts.extension.requires_extensions}
+        if required <= sections.keys():
+            return config, roster
+        sections = {name: {**given.sections.get(name, {}), "enabled": True} for name in required} | sections
+
+
+def _any_left_out(entry: Entry, absent: list[Entry], topic: Topic, witness: Witness) -> bool:
+    left_out = [other for other in absent if other.required or (other.id == entry.id and other.status != "disabled")]
+    for other in left_out:
+        reason = (other.reason or "").removesuffix(f", or run: {other.disable_command}")
+        if other.id == entry.id:
+            witness.found(Finding(topic, reason))
+        else:
+            witness.found(Finding("start", f"requires {other}, which {reason}"))
+    return bool(left_out)
+
+
+def main() -> None:
+    entry, job = Entry(**json.loads(sys.argv[1])), Job(**json.loads(sys.argv[2]))
+    if job.site:
+        sys.path.insert(0, job.site)
+    probe(entry, job, witness := Witness())
+    witness.send("step", "stop", "the process was exiting")
+    witness.send("done")
+
+
+if __name__ == "__main__":
+    main()
