@@ -2,15 +2,17 @@
 
 import asyncio
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable
 
+from mcp import ServerSession
 from mcp_types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, ProgressToken, RequestId
 
 from mcp_ext_core.backends.upstream.callers import Caller
 
-_MAILBOX = 64
-_PATIENCE = 0.05
-"""How long a link that others use waits for a slow reader, before it drops that reader's oldest notifications."""
+_MAILBOX = 256
+_LOOK_AGAIN_AFTER = 0.05
+_TURNS = 8
+"""Of the event loop. They are enough for a reader whose connection takes what is written, however busy we are."""
 
 
 class Call:
@@ -19,6 +21,8 @@ class Call:
         self.id: RequestId = 0
         self.method = method
         self.caller = caller
+        self.session: ServerSession | None = None
+        """Of the client's request, on whose stream the upstream's questions go."""
         self.wants_privacy = wants_privacy
         self.progress_token: ProgressToken | None = None
         """As the upstream knows it."""
@@ -31,7 +35,6 @@ class Call:
         self._mailbox: deque[JSONRPCMessage] = deque()
         self._arrival: asyncio.Future[None] | None = None
         self._room: asyncio.Future[None] | None = None
-        self._is_lagging = False
 
     @property
     def is_subscription(self) -> bool:
@@ -41,17 +44,21 @@ class Call:
         self._mailbox.append(message)
         _wake(self._arrival)
 
-    async def put_notification(self, message: JSONRPCNotification, *, may_stall: bool) -> None:
-        """A full mailbox stalls the upstream if nobody else is waiting for it."""
-        if len(self._mailbox) >= _MAILBOX and not self.is_parked and (may_stall or not self._is_lagging):
-            self._room = asyncio.get_running_loop().create_future()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._room, None if may_stall else _PATIENCE)
+    async def put_notification(self, message: JSONRPCNotification, may_stall: Callable[["Call"], bool]) -> None:
+        """A full mailbox stalls the upstream while nobody else is waiting for it, and otherwise loses its oldest."""
+        turns = 0
+        while len(self._mailbox) >= _MAILBOX and not self.is_parked:
+            if may_stall(self):
+                self._room = asyncio.get_running_loop().create_future()
+                await asyncio.wait([self._room], timeout=_LOOK_AGAIN_AFTER)
+            elif (turns := turns + 1) <= _TURNS:
+                await asyncio.sleep(0)
+            else:
+                break
         if len(self._mailbox) >= _MAILBOX:
-            self._is_lagging = True
             if self.is_subscription and message in self._mailbox:  # A change needs telling only once.
                 return
-            if not self.is_subscription or len(self._mailbox) >= 16 * _MAILBOX:
+            if not self.is_subscription or len(self._mailbox) >= 4 * _MAILBOX:
                 self._drop_oldest_notification()
         self.put(message)
 
@@ -63,7 +70,6 @@ class Call:
 
     async def next(self) -> JSONRPCMessage:
         while not self._mailbox:
-            self._is_lagging = False
             self._arrival = asyncio.get_running_loop().create_future()
             await self._arrival
         self.stop_stalling()

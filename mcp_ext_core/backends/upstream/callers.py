@@ -9,12 +9,12 @@ from typing import Any, Self, get_args
 import importlib_metadata
 from mcp import ServerSession
 from mcp.server.auth.middleware.auth_context import get_access_token
-from mcp.server.auth.provider import principal_components
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY, LoggingLevel
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, MODERN_PROTOCOL_VERSIONS
 
 from mcp_ext_core import sdk
 from mcp_ext_core.extension.context import Context
+from mcp_ext_core.extension.principal import owner_of
 
 LOG_LEVELS: tuple[str, ...] = get_args(LoggingLevel)
 QUESTIONS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
@@ -35,7 +35,7 @@ class Profile:
     @classmethod
     def declared_in(cls, method: str, params: Mapping[str, Any] | None) -> Self | None:
         """Read from a request that describes its client, if this one does."""
-        principal = (token := get_access_token()) and principal_components(token)
+        principal = owner_of(get_access_token())
         match method, params:
             case "initialize", {"protocolVersion": str(version), "capabilities": dict(capabilities)}:
                 version = LATEST_HANDSHAKE_VERSION if version in MODERN_PROTOCOL_VERSIONS else version
@@ -54,9 +54,8 @@ class Profile:
         if describes_client and (profile := cls.declared_in(ctx.method, ctx.params)):
             return profile
         info = sdk.dump_result(known.client_info) if (known := ctx.session.client_params) else None
-        principal = (token := get_access_token()) and principal_components(token)
         capabilities = sdk.dump_result(ctx.session.client_capabilities)
-        return cls(ctx.protocol_version, capabilities, info, None, principal)
+        return cls(ctx.protocol_version, capabilities, info, None, owner_of(get_access_token()))
 
     @property
     def is_modern(self) -> bool:

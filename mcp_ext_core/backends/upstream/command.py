@@ -68,6 +68,7 @@ class Command(asyncio.SubprocessProtocol):
 
     def __init__(self, limit: int) -> None:
         self.writer = LineWriter()
+        self.has_room = self.writer.has_room
         self.exited = asyncio.Event()
         self._reader = LineReader(limit)
         self._limit = limit
@@ -105,9 +106,6 @@ class Command(asyncio.SubprocessProtocol):
 
     def send(self, message: JSONRPCMessage, headers: Mapping[str, str]) -> None:
         self.writer.write(wire.encode(message))
-
-    async def writable(self) -> None:
-        await self.writer.has_room.wait()
 
     async def receive(self) -> Received:
         while True:

@@ -61,10 +61,14 @@ class Watcher:
 
     def offer(self, change: JSONRPCNotification) -> None:
         uri = (change.params or {}).get("uri") if change.method not in LIST_CHANGES else None
-        if change.method in self.methods or (isinstance(uri, str) and uri in self.uris):
+        if change.method in self.methods or (isinstance(uri, str) and self._covers(uri)):
             self._pending[change.method, uri] = change
             if self._is_ready:
                 self.start_sending()
+
+    def _covers(self, uri: str) -> bool:
+        """A server may report a change in a part of what was subscribed to."""
+        return uri in self.uris or uri.startswith(tuple(f"{watched.removesuffix('/')}/" for watched in self.uris))
 
     def start_sending(self) -> None:
         self._is_ready = True

@@ -27,10 +27,14 @@ _LONGEST_WAIT = 2.0
 """A call waits out a shorter back-off, and is refused during a longer one."""
 
 
+class _NotAcceptedError(HostError):
+    pass
+
+
 class Launcher:
     def __init__(self, upstream: Upstream, withheld: Collection[str], limits: Limits) -> None:
         self.upstream = upstream
-        self.held: dict[Link, Held[Link]] = {}
+        self._held: dict[Link, Held[Link]] = {}
         self.is_behind_stdio = False
         self._environment = upstream.environment(withheld)
         self._limits = limits
@@ -45,12 +49,13 @@ class Launcher:
             if backoff.remaining > _LONGEST_WAIT:
                 raise HostError(f"{backoff.reason}\nIt has failed repeatedly. Try again in {backoff.remaining:.0f} s.")
             await asyncio.sleep(backoff.remaining)
-        if self._closing:  # Or the number of processes would pass its bound.
-            await asyncio.wait(self._closing)
+        await self.wait_until_ended()  # Or the number of processes would pass its bound.
         try:
             link = await self._start_and_greet(group)
         except HostError as error:
-            self._failures.fail(str(error))
+            # One that has accepted others objects to this client, who must not shut them out.
+            is_personal = isinstance(error, _NotAcceptedError) and self._speaks_modern
+            (group.crashes if is_personal else self._failures).fail(str(error))
             raise
         self._failures.failures = 0
         return link
@@ -68,7 +73,7 @@ class Launcher:
             group.links.remove(link)
         group.held_questions.clear()
         group.changed.set()
-        if held := self.held.pop(link, None):
+        if held := self._held.pop(link, None):
             self._closing.add(closing := asyncio.create_task(held.close(_CLOSE_TIMEOUT)))
             closing.add_done_callback(self._closing.discard)
 
@@ -88,6 +93,7 @@ class Launcher:
                     # Some older servers exit on `server/discover`, and a refused `initialize` may have fixed the era.
                     if refusals and (link.ended or modern):
                         self.end(link, group)
+                        await self.wait_until_ended()
                         link = await self._open(group)
                     try:
                         await (greeting.discover if modern else greeting.initialize)(link)
@@ -99,7 +105,7 @@ class Launcher:
                     self._speaks_modern[client_is_modern] = modern
                     return link
             wrong_era = refusals[False].code in (METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION)
-            raise HostError(self._explain(link, f"did not accept the connection: {refusals[wrong_era]}"))
+            raise _NotAcceptedError(self._explain(link, f"did not accept the connection: {refusals[wrong_era]}"))
         except BaseException as error:
             self.end(link, group)
             if isinstance(error, TimeoutError):
@@ -114,7 +120,7 @@ class Launcher:
         except BaseException:
             await held.close(_CLOSE_TIMEOUT)
             raise
-        self.held[link] = held
+        self._held[link] = held
         return link
 
     def _channel(self) -> AbstractAsyncContextManager[Channel]:

@@ -18,6 +18,7 @@ from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
+    HEADER_MISMATCH,
     INTERNAL_ERROR,
     PROTOCOL_VERSION_META_KEY,
     JSONRPCError,
@@ -32,12 +33,16 @@ from mcp_types.version import LATEST_MODERN_VERSION
 
 from mcp_ext_core.backends.upstream.call import Call
 from mcp_ext_core.backends.upstream.callers import Profile
-from mcp_ext_core.backends.upstream.channel import Channel
+from mcp_ext_core.backends.upstream.channel import Channel, SessionGoneError
 from mcp_ext_core.registry.ids import OFFICIAL_IDS
 from mcp_ext_core.transports import wire
 
 _NO_HEADERS: Mapping[str, str] = {}
 _MAX_ABANDONED = 1000
+
+
+class NotRunError(MCPError):
+    """What we knew of the upstream was out of date. It has done nothing, so the request can be sent again."""
 
 
 class Link:
@@ -58,10 +63,12 @@ class Link:
         self.ended: str | None = None
         self.calls: dict[RequestId | None, Call] = {}
         self.by_progress_token: dict[ProgressToken | None, Call] = {}
+        self.wanting_privacy: set[Call] = set()
         self.abandoned: set[RequestId | None] = set()
         """Cancelled calls that may still be running, and so may be the source of a question or a log."""
-        self.handles: dict[str, None] = {}
-        """The latest task IDs and request states that only this process knows."""
+        self.known_tasks: dict[str, float] = {}
+        self.awaited_states: dict[str, float] = {}
+        """When it gave out each `requestState` that has not come back."""
         self.running_tasks: set[str] = set()
         self.tools: dict[str, dict[str, Any]] = {}
         self.log_level: str | None = None
@@ -119,12 +126,15 @@ class Link:
             return
         self.send(JSONRPCRequest(jsonrpc="2.0", id=call.id, method=call.method, **_params_field(params)), headers)
         self.calls[call.id] = call
+        if call.wants_privacy:
+            self.wanting_privacy.add(call)
 
     def release(self, call: Call) -> None:
         """Forget `call`, and cancel it upstream if it is still running."""
         call.is_parked = True
         call.stop_stalling()
         self.by_progress_token.pop(call.progress_token, None)
+        self.wanting_privacy.discard(call)
         for question in call.questions.values():
             self.refuse(question, "The call that this was asked for has ended")
         if self.calls.pop(call.id, None) and self.greeting:
@@ -137,6 +147,10 @@ class Link:
 
     def refuse(self, question: JSONRPCRequest, reason: str, code: int = INTERNAL_ERROR) -> None:
         self.send(wire.error_reply(question.id, code, reason))
+
+    def is_only_for(self, call: Call) -> bool:
+        """Whether nobody else would wait if it were held up for `call`."""
+        return self.is_private or self.calls.keys() <= {call.id}
 
     def fail_calls(self, reason: str) -> None:
         while self.calls:
@@ -167,13 +181,17 @@ class Link:
                 pass
         finally:
             self.release(call)
-        return result_of(answer)
+        return self.result_of(answer)
 
-
-def result_of(answer: JSONRPCResponse | JSONRPCError) -> dict[str, Any]:
-    if isinstance(answer, JSONRPCError):
+    def result_of(self, answer: JSONRPCResponse | JSONRPCError) -> dict[str, Any]:
+        if isinstance(answer, JSONRPCResponse):
+            return answer.result
+        if isinstance(answer, SessionGoneError) or (
+            self.is_http and self.is_modern and answer.error.code == HEADER_MISMATCH
+        ):
+            self.tools.clear()
+            raise NotRunError.from_jsonrpc_error(answer)
         raise MCPError.from_jsonrpc_error(answer)
-    return answer.result
 
 
 def _params_field(params: Mapping[str, Any] | None) -> dict[str, Any]:

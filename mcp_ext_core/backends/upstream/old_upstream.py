@@ -37,6 +37,15 @@ def without_tasks(capabilities: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in capabilities.items() if name != "tasks"}
 
 
+def callable_without_task(tool: dict[str, Any]) -> dict[str, Any]:
+    """Older clients refuse to call a tool that demands a task, unless they can ask for one."""
+    return {key: value for key, value in tool.items() if key != "execution"} if demands_task(tool) else tool
+
+
+def demands_task(tool: Mapping[str, Any]) -> bool:
+    return (tool.get("execution") or {}).get("taskSupport") == "required"
+
+
 def params_for(ctx: Context) -> dict[str, Any] | None:
     params = dict(ctx.params or {})
     meta = {key: value for key, value in (params.pop("_meta", None) or {}).items() if key not in _ENVELOPE}
@@ -51,14 +60,16 @@ def translate_error(ctx: Context, caller: Caller, error: MCPError) -> dict[str, 
     """Raise the error in a form that this era allows, or return the round that takes its place."""
     if error.code == RESOURCE_NOT_FOUND:
         raise MCPError(types.INVALID_PARAMS, error.message, error.data)
-    pages = error.data.get("elicitations") if isinstance(error.data, dict) else None
+    data = error.data if isinstance(error.data, dict) else {}
+    pages = data.get("elicitations")
     if error.code == types.URL_ELICITATION_REQUIRED and pages and ctx.method in INPUT_REQUIRED_METHODS:
         if "url" not in (caller.profile.capabilities.get("elicitation") or {}):
             needed: dict[str, Any] = {"requiredCapabilities": {"elicitation": {"url": {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, error.message, needed)
         visits = {f"{_VISIT}{index}": as_input_request("elicitation/create", page) for index, page in enumerate(pages)}
         return {"resultType": "input_required", "inputRequests": visits}
-    if error.code in _RESERVED_CODES:  # The specification has since taken this range for itself.
+    means_the_same = error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY and "requiredCapabilities" in data
+    if error.code in _RESERVED_CODES and not means_the_same:  # The specification has since taken this range for itself.
         raise MCPError(types.INTERNAL_ERROR, f"{error.message} (upstream error {error.code})", error.data)
     raise error
 

@@ -17,7 +17,7 @@ from mcp_types import INTERNAL_ERROR
 from mcp_ext_core.backends.upstream.callers import Profile
 from mcp_ext_core.backends.upstream.group import Group
 from mcp_ext_core.backends.upstream.launcher import Launcher
-from mcp_ext_core.backends.upstream.link import Link
+from mcp_ext_core.backends.upstream.link import Link, NotRunError
 from mcp_ext_core.backends.upstream.subscriptions import resubscribe
 from mcp_ext_core.backends.upstream.tasks import forget_finished_tasks
 from mcp_ext_core.errors import HostError
@@ -37,6 +37,7 @@ class Pool:
         """Each tool as it was last listed, to whichever client."""
         self._limit = upstream.max_connections or (_HTTP_SESSIONS if upstream.url else _PROCESSES)
         self._idle = upstream.idle.total_seconds()
+        self._answer_within = upstream.answer_within.total_seconds()
         self._by_key: dict[object, Group] = {}
         self._groups: set[Group] = set()
         """Those with links."""
@@ -66,7 +67,7 @@ class Pool:
         """Start a call on it before yielding to the event loop. `handle` is a task ID or a request state."""
         if isinstance(handle, str):
             for link in group.links:
-                if handle in link.handles or handle in link.running_tasks:
+                if link.awaited_states.pop(handle, 0) or handle in link.known_tasks or handle in link.running_tasks:
                     return link
         if not (alone and group.waiting) and (free := self._free_link(group, alone)):
             return free
@@ -92,8 +93,7 @@ class Pool:
                 continue
             if group.is_private or (link.is_http and link.is_modern):  # There, each call has its own stream.
                 return link
-            calls = link.working
-            if not (calls if alone else any(call.wants_privacy for call in calls)):
+            if not (link.wanting_privacy or (alone and link.working)):
                 if not link.abandoned:
                     return link
                 free = free or (None if alone else link)
@@ -164,7 +164,11 @@ class Pool:
 
     async def resubscribe(self, group: Group) -> dict[str, MCPError]:
         await self.link_for(group)
-        return await resubscribe(group)
+        refused = await resubscribe(group)
+        if any(isinstance(error, NotRunError) for error in refused.values()):
+            await self.link_for(group)
+            return await resubscribe(group)
+        return refused
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         def settle(task: asyncio.Task[Any]) -> None:
@@ -182,13 +186,15 @@ class Pool:
             for group in list(self._groups):
                 for link in list(group.links):
                     is_watched = link is group.links[0] and any(not watcher.is_session for watcher in group.watchers)
-                    if time.monotonic() - link.last_used < self._idle or link.working or is_watched:
+                    now = time.monotonic()
+                    awaits_answer = any(now - asked < self._answer_within for asked in link.awaited_states.values())
+                    if now - link.last_used < self._idle or link.working or is_watched or awaits_answer:
                         continue
                     if link.running_tasks:
                         self.spawn(forget_finished_tasks(link, self._idle))
                     elif _is_unused(link):
                         self.launcher.end(link, group)
-            self._groups = {group for group in self._groups if group.links or group.starting}
+            self._groups = {group for group in self._groups if group.links or group.starting or group.waiting}
             self._by_key = {
                 key: group for key, group in self._by_key.items() if group in self._groups or group.watchers
             }

@@ -18,7 +18,7 @@ from mcp_ext_core.backends.upstream.call import Call
 from mcp_ext_core.backends.upstream.callers import Caller, Profile
 from mcp_ext_core.backends.upstream.catalog import list_tools, note_tools
 from mcp_ext_core.backends.upstream.group import Group
-from mcp_ext_core.backends.upstream.link import Link, result_of
+from mcp_ext_core.backends.upstream.link import Link, NotRunError
 from mcp_ext_core.backends.upstream.pool import Pool
 from mcp_ext_core.backends.upstream.rounds import Rounds, invalid_state
 from mcp_ext_core.backends.upstream.sessions import Session
@@ -59,13 +59,19 @@ class Relay:
             return {}  # It must not keep a process alive, or start one.
         if caller.profile.is_modern and self.rounds.holds(params.get("requestState")):
             return await self._to_old_upstream(ctx, caller, group, *self.rounds.resume(ctx, caller))
+        try:
+            return await self._send(ctx, caller, group, session)
+        except NotRunError:
+            return await self._send(ctx, caller, group, session)
+
+    async def _send(self, ctx: Context, caller: Caller, group: Group, session: Session | None) -> dict[str, Any]:
         link = await self._prepared_link(ctx, caller, group)
         if caller.profile.is_modern == link.is_modern and (link.is_modern or link.is_private):
             return await self._pass_on(ctx, caller, group, link, session)
         if not caller.profile.is_modern and (answer := await self._for_session(ctx, caller, link, session)) is not None:
             return answer
         if link.is_modern:
-            return await new_upstream.call_in_rounds(ctx, caller, link, partial(self._call, ctx, caller, group, link))
+            return await new_upstream.call_in_rounds(ctx, caller, link, partial(self._round, ctx, caller, group, link))
         return await self._to_old_upstream(ctx, caller, group, link)
 
     def _identify(self, ctx: Context) -> tuple[Caller, Group, Session | None]:
@@ -86,6 +92,9 @@ class Relay:
         prepared: set[Link] = set()
         while True:
             link = await self._pool.link_for(group, alone=_wants_privacy(ctx, caller, group), handle=handle)
+            if not link.channel.has_room.is_set():  # What waits here can still be cancelled, and freed.
+                await link.channel.has_room.wait()
+                continue
             name = params.get("name") if ctx.method == "tools/call" else None
             needs_tool = name is not None and name not in link.tools and _needs_catalog(caller, link)
             if link in prepared or not (needs_tool or sessions.needs_log_level(link, caller.log_level)):
@@ -145,6 +154,8 @@ class Relay:
             if not caller.profile.is_modern:
                 raise
             result = old_upstream.translate_error(ctx, caller, error)
+        if ctx.method == "tools/list" and not caller.profile.is_modern:
+            result["tools"] = [old_upstream.callable_without_task(tool) for tool in result.get("tools", [])]
         return fit_to_era(self._server, ctx, result)
 
     async def _call_without_task(self, ctx: Context, caller: Caller, group: Group, link: Link) -> dict[str, Any]:
@@ -154,9 +165,17 @@ class Relay:
         demands_task = False
         if params and ctx.method == "tools/call":
             params.pop("task", None)
-            demands_task = (link.tools.get(params["name"], {}).get("execution") or {}).get("taskSupport") == "required"
+            demands_task = old_upstream.demands_task(link.tools.get(params["name"], {}))
             params |= {"task": {}} if demands_task else {}
         return await self._call(ctx, caller, group, link, params, waits_for_task=demands_task)
+
+    async def _round(
+        self, ctx: Context, caller: Caller, group: Group, link: Link, params: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        if "inputResponses" in params or "requestState" in params:  # While the client answered, the link was free.
+            alone = _wants_privacy(ctx, caller, group)
+            link = await self._pool.link_for(group, alone=alone, handle=params.get("requestState"))
+        return await self._call(ctx, caller, group, link, params)
 
     async def _call(
         self,
@@ -170,7 +189,7 @@ class Relay:
     ) -> dict[str, Any]:
         link.finish_handshake()
         call = Call(ctx.method, caller, wants_privacy=_wants_privacy(ctx, caller, group))
-        call.waits_for_task = waits_for_task
+        call.session, call.waits_for_task = ctx.session, waits_for_task
         link.start(call, params, _headers(ctx, link, params) if link.is_http and link.is_modern else {})
         if group.held_questions and ctx.method in INPUT_REQUIRED_METHODS:
             call.questions, group.held_questions = group.held_questions, {}
@@ -199,14 +218,16 @@ class Relay:
     def _accept(
         self, ctx: Context, group: Group, link: Link, call: Call, answer: types.JSONRPCResponse | types.JSONRPCError
     ) -> dict[str, Any]:
-        if isinstance(answer, types.JSONRPCError) and answer.error.code == types.HEADER_MISMATCH:
-            link.tools.clear()  # The tool has changed since it was listed.
-        result = result_of(answer)
+        if call.task_id and isinstance(answer, types.JSONRPCError):
+            raise MCPError.from_jsonrpc_error(answer)  # The tool has run, whatever became of the session.
+        result = link.result_of(answer)
         group.crashes.failures = 0
         note_handles(link, result)
         if ctx.method == "tools/list":
             note_tools(link, result)
             self._pool.known_tools.update(link.tools)
+        elif ctx.method == "tasks/result":
+            link.running_tasks.discard((ctx.params or {}).get("taskId", ""))
         elif call.is_subscription:
             result = {"resultType": "complete", **_for_subscription(ctx, result)}
         elif call.task_id and isinstance(meta := result.get("_meta"), dict):

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from mcp import MCPError
@@ -11,6 +12,7 @@ from mcp_types import INVALID_PARAMS, INVALID_REQUEST, JSONRPCResponse
 from mcp_ext_core.backends.upstream.call import Call
 from mcp_ext_core.backends.upstream.callers import Caller
 from mcp_ext_core.backends.upstream.link import Link
+from mcp_ext_core.dispatch.patience import at_least, current_patience
 from mcp_ext_core.extension.context import Context
 
 
@@ -33,7 +35,9 @@ class Rounds:
         if len(self._parked) >= self._limit:
             raise MCPError(INVALID_REQUEST, f"{self._limit} calls await answers (limits.requests_in_flight)")
         state = secrets.token_urlsafe(24)
-        expiry = asyncio.get_running_loop().call_later(self._answer_within, self._expire, state)
+        expiry = asyncio.get_running_loop().call_later(at_least(self._answer_within), self._expire, state)
+        if patience := current_patience.get():
+            patience.on_end = partial(self._expire, state)
         self._parked[state] = _Parked(link, call, _identity(ctx, caller), expiry)
         call.is_parked = True
         call.stop_stalling()
@@ -63,9 +67,9 @@ class Rounds:
             self._expire(state)
 
     def _expire(self, state: str) -> None:
-        link, call, _, expiry = self._parked.pop(state)
-        expiry.cancel()
-        self._release(link, call)
+        if parked := self._parked.pop(state, None):
+            parked.expiry.cancel()
+            self._release(parked.link, parked.call)
 
 
 def invalid_state() -> MCPError:

@@ -2,10 +2,18 @@
 
 import asyncio
 
-from mcp import MCPError
+from mcp import MCPError, ServerSession
 from mcp.shared.dispatcher import as_request_id, coerce_request_id
 from mcp.shared.subscriptions import LISTEN_STREAM_METHODS, SUBSCRIPTION_ID_META_KEY
-from mcp_types import METHOD_NOT_FOUND, JSONRPCError, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse, RequestId
+from mcp_types import (
+    INTERNAL_ERROR,
+    METHOD_NOT_FOUND,
+    JSONRPCError,
+    JSONRPCNotification,
+    JSONRPCRequest,
+    JSONRPCResponse,
+    RequestId,
+)
 from mcp_types.methods import INPUT_REQUIRED_METHODS
 
 from mcp_ext_core import sdk
@@ -16,6 +24,7 @@ from mcp_ext_core.backends.upstream.group import Group
 from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.backends.upstream.old_upstream import is_deliverable
 from mcp_ext_core.log import logger
+from mcp_ext_core.transports import wire
 
 
 class Router:
@@ -32,14 +41,19 @@ class Router:
                 try:
                     message, during = await link.channel.receive()
                 except LostAnswerError as error:
-                    link.fail_calls(f"The upstream {error}")
+                    for call in link.working:  # Any of them may be the one. Released, they are cancelled upstream.
+                        call.put(wire.error_reply(call.id, INTERNAL_ERROR, f"The upstream {error}"))
                     continue
                 if isinstance(message, JSONRPCNotification):
                     await self._on_notification(message, during)
                 elif isinstance(message, JSONRPCRequest):
                     self._on_question(message, during)
-                elif call := link.calls.pop(answered := _id(message.id), None):
-                    call.put(message)
+                elif waiting := link.calls.pop(answered := _id(message.id), None):
+                    waiting.put(message)
+                elif answered is None and isinstance(message, JSONRPCError):
+                    logger.warning(
+                        "The upstream reports an error, but not for which request: %s", message.error.message
+                    )
                 else:
                     link.abandoned.discard(answered)
         finally:
@@ -66,7 +80,7 @@ class Router:
             return self._on_cancelled(as_request_id(params.get("requestId")))
         if isinstance(meta, dict) and SUBSCRIPTION_ID_META_KEY in meta:
             if subscription := link.calls.get(_id(meta[SUBSCRIPTION_ID_META_KEY])):
-                await subscription.put_notification(message, may_stall=link.is_private)
+                await subscription.put_notification(message, link.is_only_for)
             return None
         if method in LISTEN_STREAM_METHODS:
             return await self._group.publish(message)
@@ -76,7 +90,7 @@ class Router:
             calls = self._calls_of_its_client(during)
             call = next((call for call in reversed(calls) if _wants(call.caller, link, message)), None)
         if call:
-            await call.put_notification(message, may_stall=link.is_private)
+            await call.put_notification(message, link.is_only_for)
         elif (owner := self._group.owner) and is_deliverable(owner, link, message, during_call=False):
             await sdk.send_notification(owner.session, method, message.params, standalone=True)
         return None
@@ -93,12 +107,12 @@ class Router:
     def _on_question(self, question: JSONRPCRequest, during: RequestId | None) -> None:
         link, owner = self._link, self._group.owner
         calls = self._calls_of_its_client(during)
-        caller = calls[-1].caller if calls else owner
+        session = calls[-1].session if calls else owner and owner.session
         if question.method == "ping" and (owner is None or owner.profile.is_modern):
             link.send(JSONRPCResponse(jsonrpc="2.0", id=question.id, result={}))
-        elif not link.profile.is_modern and caller:
+        elif not link.profile.is_modern and session:
             link.knows_roots |= question.method == "roots/list"
-            self._asking[question.id] = task = asyncio.create_task(self._ask(caller, question, bool(calls)))
+            self._asking[question.id] = task = asyncio.create_task(self._ask(session, question, bool(calls)))
             task.add_done_callback(lambda _: self._asking.pop(question.id, None))
         elif QUESTIONS.get(question.method) not in link.profile.capabilities:
             link.refuse(question, "The client does not support this request", METHOD_NOT_FOUND)
@@ -112,8 +126,7 @@ class Router:
         else:
             link.refuse(question, "This request cannot be tied to one client's call, so nobody was asked")
 
-    async def _ask(self, caller: Caller, question: JSONRPCRequest, during_call: bool) -> None:
-        session = caller.session
+    async def _ask(self, session: ServerSession, question: JSONRPCRequest, during_call: bool) -> None:
         answer: JSONRPCResponse | JSONRPCError
         try:
             standalone = not (during_call and session.can_send_request)

@@ -1,4 +1,4 @@
-"""An upstream's own tasks, in either form. Its process must outlive them, and get the requests about them."""
+"""An upstream's own tasks and request states. Its process must outlive them, and get the requests about them."""
 
 import asyncio
 import time
@@ -15,14 +15,17 @@ _MAX_HANDLES = 1000
 
 def note_handles(link: Link, result: dict[str, Any]) -> None:
     task = result.get("task", result)
-    handle = result.get("requestState")
-    if isinstance(task, dict) and isinstance(task.get("taskId"), str) and "status" in task:
-        handle = task["taskId"]
-        (link.running_tasks.add if task["status"] in _RUNNING else link.running_tasks.discard)(handle)
-    if isinstance(handle, str) and not link.is_private:
-        link.handles[handle] = None
-        if len(link.handles) > _MAX_HANDLES:
-            del link.handles[next(iter(link.handles))]
+    if isinstance(task, dict) and isinstance(task_id := task.get("taskId"), str) and "status" in task:
+        (link.running_tasks.add if task["status"] in _RUNNING else link.running_tasks.discard)(task_id)
+        _remember(link.known_tasks, task_id)
+    elif isinstance(state := result.get("requestState"), str):
+        _remember(link.awaited_states, state)
+
+
+def _remember(handles: dict[str, float], handle: str) -> None:
+    handles[handle] = time.monotonic()
+    if len(handles) > _MAX_HANDLES:
+        del handles[next(iter(handles))]
 
 
 async def forget_finished_tasks(link: Link, timeout: float) -> None:

@@ -4,20 +4,30 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
 import httpx2
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
-from mcp_types import JSONRPCMessage, JSONRPCRequest, RequestId
+from mcp_types import INTERNAL_ERROR, JSONRPCError, JSONRPCMessage, JSONRPCRequest, RequestId
 
-from mcp_ext_core.backends.upstream.channel import EndedError, Received
+from mcp_ext_core.backends.upstream.channel import EndedError, Received, SessionGoneError
 from mcp_ext_core.backends.upstream.options import Upstream
+from mcp_ext_core.errors import describe
+from mcp_ext_core.transports import wire
 
 _CONNECT_TIMEOUT = 30.0
 
-_sending: ContextVar[RequestId | None] = ContextVar("mcp_ext_upstream_request", default=None)
+
+@dataclass
+class _Post:
+    request_id: RequestId | None = None
+    response: httpx2.Response | None = None
+
+
+_posting: ContextVar[_Post] = ContextVar("mcp_ext_upstream_post")
 """The SDK reads each response in the context that sent its request, which ties what comes back to that request."""
 
 
@@ -44,7 +54,7 @@ async def http_streams(
 
 @asynccontextmanager
 async def open_url(upstream: Upstream, limit: int) -> AsyncIterator["Url"]:
-    url = Url()
+    url = Url(limit)
     streams = http_streams(upstream, limit, keep_open=True, on_response=url.note_response)
     async with streams as (url.incoming, outgoing), anyio.create_task_group() as tasks:
         tasks.start_soon(url.feed, outgoing)
@@ -56,34 +66,79 @@ async def open_url(upstream: Upstream, limit: int) -> AsyncIterator["Url"]:
 class Url:
     incoming: Any
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self.is_spent = False
+        self.has_room = asyncio.Event()
+        self.has_room.set()  # Each request has a connection of its own.
         self.last_output = ""
         self._outbox: asyncio.Queue[SessionMessage] = asyncio.Queue()
 
     def send(self, message: JSONRPCMessage, headers: Mapping[str, str]) -> None:
         self._outbox.put_nowait(SessionMessage(message, ClientMessageMetadata(headers=dict(headers))))
 
-    async def writable(self) -> None:
-        pass  # Each request has a connection of its own.
-
     async def feed(self, outgoing: Any) -> None:
         while True:
             item = await self._outbox.get()
-            _sending.set(item.message.id if isinstance(item.message, JSONRPCRequest) else None)
+            _posting.set(_Post(item.message.id if isinstance(item.message, JSONRPCRequest) else None))
             await outgoing.send(item)
 
     async def note_response(self, response: httpx2.Response) -> None:
-        if response.is_error and response.request.method == "POST":
-            self.last_output = f"HTTP {response.status_code} {response.reason_phrase}"
-            # The specification asks for 404 when a session is gone, but many servers say 400.
-            self.is_spent |= response.status_code in (400, 404) and MCP_SESSION_ID in response.request.headers
+        if response.request.method == "POST":
+            _posting.get().response = response
+            if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+                response.stream = _LimitedBody(response.stream, self._limit)  # The SDK limits only events.
 
     async def receive(self) -> Received:
         async for item in self.incoming:
             if isinstance(item, SessionMessage):
-                if cause := getattr(item.metadata, "cause", None):  # The request failed on the way.
-                    self.is_spent = True
-                    self.last_output = f"{type(cause).__name__}: {cause}"
-                return Received(item.message, self.incoming.last_context.get(_sending))
+                post, message = self.incoming.last_context[_posting], item.message
+                if isinstance(message, JSONRPCError):
+                    message = self._explained(message, post.response, item.metadata)
+                return Received(message, post.request_id)
         raise EndedError("closed the connection")
+
+    def _explained(self, answer: JSONRPCError, response: httpx2.Response | None, failure: Any) -> JSONRPCError:
+        """The upstream's own errors stay. The SDK's stand-ins name no cause, and some read as our own disconnect."""
+        if response is not None and response.is_error:
+            self.last_output = problem = f"HTTP {response.status_code} {response.reason_phrase}"
+            if _has_lost_session(response, answer):
+                self.is_spent = True
+                return SessionGoneError(jsonrpc="2.0", id=answer.id, error=answer.error)
+            if response.status_code in (401, 403):
+                problem += ". Check the credentials that the host is configured to send"
+            elif answer.error.message != "Server returned an error response":
+                return answer
+        elif failure is not None:
+            self.last_output = describe(failure.cause) if failure.cause else answer.error.message
+            # Other causes can quote a header.
+            problem = str(failure.cause) if isinstance(failure.cause, _TooLargeError) else answer.error.message
+        else:
+            return answer
+        return wire.error_reply(answer.id, INTERNAL_ERROR, f"The request to the upstream failed: {problem}")
+
+
+def _has_lost_session(response: httpx2.Response, answer: JSONRPCError) -> bool:
+    """The specification asks for 404, but many servers say 400."""
+    says_so = response.status_code == 404 or (response.status_code == 400 and "session" in answer.error.message.lower())
+    return says_so and MCP_SESSION_ID in response.request.headers
+
+
+class _TooLargeError(httpx2.RequestError):
+    pass
+
+
+class _LimitedBody(httpx2.AsyncByteStream):
+    def __init__(self, body: Any, limit: int) -> None:
+        self._body = body
+        self._limit = limit
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            if (size := size + len(chunk)) > self._limit:
+                raise _TooLargeError(f"it sent more than {self._limit} bytes at once (limits.message_size)")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
