@@ -59,6 +59,8 @@ def intercept(*methods: str, stage: Stage = "guard") -> Callable[[Function], Fun
     """
     if not methods or not all(isinstance(name, str) for name in methods):
         raise TypeError('Name the methods to intercept, as in @intercept("tools/call") or @intercept("*")')
+    if patterns := [name for name in methods if EVERY_METHOD in name and name != EVERY_METHOD]:
+        raise ValueError(f'{patterns[0]} would match nothing. Name each method, or use "*" and look at ctx.method')
     if stage not in get_args(Stage):
         raise ValueError(f"stage must be one of {', '.join(get_args(Stage))}, not {stage!r}")
     names = [EVERY_METHOD] if EVERY_METHOD in methods else dict.fromkeys(methods)
