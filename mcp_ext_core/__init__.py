@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mcp_ext_core.client import connect as connect
     from mcp_ext_core.dispatch.routed import RoutedBackend as RoutedBackend
     from mcp_ext_core.errors import HostError as HostError
+    from mcp_ext_core.extension.authentication import Authentication as Authentication
     from mcp_ext_core.extension.base import Extension as Extension
     from mcp_ext_core.extension.channels import redirect as redirect
     from mcp_ext_core.extension.channels import session_state as session_state
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from mcp_ext_core.registry.selection import discover as discover
 
 _MODULES = {
+    "Authentication": "extension.authentication",
     "CallNext": "extension.context",
     "Client": "client",
     "Context": "extension.context",

@@ -1,6 +1,6 @@
 """Every private name of the SDK and of FastMCP that we touch. A test fails for each when it moves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
 from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp.server.runner import (
     ServerRunner,
     _has_modern_envelope,
@@ -83,6 +84,26 @@ def has_handler_guards(server: Server[Any]) -> bool:
         ):
             return True
     return False
+
+
+class _Stretched:
+    def __init__(self, security: RequestStateSecurity, stretch: Callable[[float], float]) -> None:
+        self._security = security
+        self._stretch = stretch
+
+    @property
+    def ttl(self) -> float:
+        return self._stretch(self._security.ttl)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._security, name)
+
+
+def stretch_request_state(server: Server[Any], stretch: Callable[[float], float]) -> None:
+    """Let `stretch` turn the server's usual lifetime of a `requestState` into that of the one being sealed."""
+    for boundary in server.middleware:
+        if isinstance(boundary, RequestStateBoundary) and not isinstance(boundary._security, _Stretched):
+            boundary._security = _Stretched(boundary._security, stretch)  # type: ignore[assignment]
 
 
 def session_on(channel: DispatchContext[Any], ctx: ServerRequestContext[Any, Any]) -> ServerSession:

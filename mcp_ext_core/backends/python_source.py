@@ -11,6 +11,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,16 @@ from mcp_ext_core.registry.metadata import distrust
 _FILE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[\w.]+))?", re.DOTALL)
 _MODULE = re.compile(r"(?P<module>\w[\w.]*):(?P<name>[^\W\d][\w.]*)")
 _USUAL_NAMES = ("mcp", "server", "app")
+_importing: ContextVar[list[str] | None] = ContextVar("importing", default=None)
+
+
+def refuse_inside_a_target() -> None:
+    """We take only the server from a target, so what its own `Host` adds, guards included, would be lost."""
+    if arguments := _importing.get():
+        raise HostError(
+            f"{arguments[-1]} sets up a Host of its own, which serving it from here would bypass. "
+            f"Run it as it is, or name it as a command: -- {shlex.join(['python', *arguments])}"
+        )
 
 
 def distrust_folder_of(target: object) -> None:
@@ -40,6 +51,7 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
     else:
         raise HostError(f"{target!r} is not a target. Write file.py[:name], module:name, a URL, or -- COMMAND.")
     own_arguments, sys.argv = sys.argv, arguments[-1:]  # A target that parses its command line must not get ours.
+    token = _importing.set(arguments)
     try:
         with _not_serving(is_server):
             module = load()
@@ -54,6 +66,7 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
         ) from error
     finally:
         sys.argv = own_arguments
+        _importing.reset(token)
     return found
 
 

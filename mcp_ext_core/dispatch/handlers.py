@@ -19,7 +19,9 @@ class Handlers:
         self.requests: dict[str, HandlerEntry[Any]] = {}
         self.notifications: dict[str, HandlerEntry[Any]] = {}
         self.declared: dict[str, Method[Any, Any]] = {}
+        self._versions: dict[str, frozenset[str] | None] = {}
         for binding in bindings:
+            self._versions[binding.method] = binding.protocol_versions
             handler, table = partial(_handle, binding), self.requests
             if isinstance(binding, sdk.DeclaredBinding):
                 self.declared[binding.method] = binding.declaration
@@ -29,6 +31,12 @@ class Handlers:
 
     def __contains__(self, method: str) -> bool:
         return method in self.requests or method in self.notifications
+
+    def serves(self, ctx: Context) -> bool:
+        """A method that we have in one era only must not hide an upstream's method of that name in the other."""
+        if ctx.method not in self._versions:
+            return False
+        return not (versions := self._versions[ctx.method]) or ctx.protocol_version in versions
 
 
 async def _handle(binding: MethodBinding, ctx: Context, params: BaseModel) -> HandlerResult:

@@ -154,7 +154,7 @@ class HostedServer(Server[Any]):
 
     def _answer(self, chain: Chain, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
         interceptors = chain[ctx.method]
-        if self.backend.relays and ctx.method not in self._own:
+        if self.backend.relays and not self._own.serves(ctx):
             return self._intercept(interceptors, self.backend.relay, ctx)
         return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)
 

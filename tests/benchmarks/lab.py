@@ -71,7 +71,7 @@ class Lab:
     def fresh_client(self, program, era):
         port = free_port() if PORT in program.arguments else None
         with self.process(program, port) as process:
-            client = HttpClient(process, era, port) if port else program.driver(process, era)
+            client = HttpClient(process, era, port, program.headers) if port else program.driver(process, era)
             program.check_greeting(str(client.handshake()))
             if port:
                 self.stacks[program.name] = client.call(STACK)["content"][0]["text"]

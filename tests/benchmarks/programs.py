@@ -33,6 +33,7 @@ class Program:
     environment: dict = field(default_factory=dict)
     extensions: dict = field(default_factory=dict)  # Source by ID.
     mentions: tuple = ()  # In a server's handshake or a command's output.
+    headers: dict = field(default_factory=dict)  # Of each HTTP request.
     driver: type = StdioClient  # Unless it has a port.
 
     @property

@@ -1,10 +1,13 @@
 """The `/mcp` endpoint: reads a request, and passes it to the code for its protocol era."""
 
+from collections.abc import Callable
+
 from mcp.server.streamable_http import check_accept_headers
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types import DEFAULT_NEGOTIATED_VERSION, JSONRPCMessage
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from mcp_ext_core.dispatch.server import HostedServer
@@ -15,9 +18,13 @@ from mcp_ext_core.transports.http.sessions import Sessions
 from mcp_ext_core.transports.http.stateless import Stateless
 from mcp_ext_core.transports.process import drain
 
+RefusalOf = Callable[[Request, JSONRPCMessage], Response | None]
+"""Lets authentication answer with an HTTP status for what a message asks, without parsing the body again."""
+
 
 class Endpoint:
-    def __init__(self, server: HostedServer, settings: Settings) -> None:
+    def __init__(self, server: HostedServer, settings: Settings, refusal_of: RefusalOf | None = None) -> None:
+        self._refusal_of = refusal_of
         self._server = server
         self._settings = settings
         self._stateless = Stateless(server)
@@ -37,7 +44,9 @@ class Endpoint:
         has_sessions = not is_modern and not self._settings.http.stateless
         if request.method == "POST":
             message, body = await self._read(request)
-            if has_sessions:
+            if self._refusal_of and (refusal := self._refusal_of(request, message)):
+                await refusal(request.scope, request.receive, send)
+            elif has_sessions:
                 await self._sessions.post(request, message, send)
             elif is_modern:
                 await self._stateless.post(request, message, body, send)

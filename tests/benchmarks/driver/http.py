@@ -15,11 +15,12 @@ PROGRESS = b'"notifications/progress"'
 class Connection:
     """One socket with one request at a time. The `on_` methods are the parser's callbacks."""
 
-    def __init__(self, port, era, session):
+    def __init__(self, port, era, session, extra_headers):
         self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.era, self.session = era, session
         self._port = port
+        self._extra_headers = extra_headers
         self._parser = HttpResponseParser(self)
 
     def on_header(self, name, value):
@@ -38,6 +39,7 @@ class Connection:
             "Accept": "application/json, text/event-stream",
             "Mcp-Protocol-Version": self.era,
             "Mcp-Session-Id": self.session,
+            **self._extra_headers,
         }
         if self.era == MODERN:
             headers |= {"Mcp-Method": call.method, "Mcp-Name": call.params.get("name")}
@@ -92,10 +94,11 @@ class Connection:
 
 
 class HttpClient:
-    def __init__(self, process, era, port):
+    def __init__(self, process, era, port, headers):
         self.process = process
         self.era = era
         self._port = port
+        self._headers = headers
         self._sessions = {}
 
     @contextmanager
@@ -104,7 +107,8 @@ class HttpClient:
         with ExitStack() as stack:
             connections = []
             for index in range(count):
-                connections.append(connection := Connection(self._port, self.era, self._sessions.get(index)))
+                connection = Connection(self._port, self.era, self._sessions.get(index), self._headers)
+                connections.append(connection)
                 stack.enter_context(connection.socket)
                 if index not in self._sessions:
                     self._greeting = connection.handshake()
