@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -10,7 +11,7 @@ import mcp
 from mcp.client.extension import ClientExtension
 from mcp.server import Server
 from mcp.shared.dispatcher import ProgressFnT
-from mcp_types import Request
+from mcp_types import CallToolResult, Request
 from pydantic import BaseModel, TypeAdapter
 
 from mcp_ext_core import sdk
@@ -27,10 +28,11 @@ from mcp_ext_core.settings import Settings
 
 _CALLBACKS = {"elicitation": "elicitation_callback", "roots": "list_roots_callback", "sampling": "sampling_callback"}
 """The SDK's client has a capability when it is given the callback."""
+_progress_callback: ContextVar[ProgressFnT | None] = ContextVar("mcp_ext_progress_callback", default=None)
 
 
 class Client(mcp.Client):
-    """The SDK's client, with three more methods."""
+    """The SDK's client, with a few more methods."""
 
     def descriptor(self, identifier: str) -> dict[str, Any] | None:
         """What the server advertises for an extension, or None if it does not."""
@@ -58,6 +60,25 @@ class Client(mcp.Client):
         request = _request_type(name_param)(method=method, params=payload)
         result: Any = await self.session.send_request(request, _any_result(), timeout, None, progress_callback)
         return dict(result)
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any] | None = None,
+        read_timeout_seconds: float | None = None,
+        progress_callback: ProgressFnT | None = None,
+        **options: Any,
+    ) -> CallToolResult:
+        previous = _progress_callback.set(progress_callback)
+        try:
+            return await super().call_tool(name, arguments, read_timeout_seconds, progress_callback, **options)
+        finally:
+            _progress_callback.reset(previous)
+
+    @staticmethod
+    def current_progress_callback() -> ProgressFnT | None:
+        """For a client half that resolves a claimed result: the `progress_callback` of that `call_tool`."""
+        return _progress_callback.get()
 
 
 @cache

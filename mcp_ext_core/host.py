@@ -11,7 +11,8 @@ from starlette.applications import Starlette
 
 from mcp_ext_core.backends.base import Backend
 from mcp_ext_core.backends.python_source import distrust_folder_of
-from mcp_ext_core.backends.targets import Target, backend_for
+from mcp_ext_core.backends.targets import Target, backend_for, upstream_for
+from mcp_ext_core.client_halves import load_halves, with_credentials
 from mcp_ext_core.dispatch.loading import load
 from mcp_ext_core.dispatch.roster import Roster
 from mcp_ext_core.dispatch.server import HostedServer
@@ -31,6 +32,7 @@ from mcp_ext_core.settings import Settings
 from mcp_ext_core.transports.descriptors import claim_stdio
 from mcp_ext_core.transports.http.app import HttpApp, Site
 from mcp_ext_core.transports.http.assembly import target_guard
+from mcp_ext_core.transports.http.authenticator import Authenticator
 from mcp_ext_core.transports.process import run_until_stopped, settle_memory
 from mcp_ext_core.transports.stdio import serve_stdio, stdio_client
 
@@ -59,10 +61,12 @@ class Host:
         hooks: Iterable[object] = (),
     ) -> None:
         distrust_folder_of(server)
+        enable, disable = ([names] if isinstance(names, str) else list(names) for names in (enable, disable))
         self._target = server
         self._config = Config.load(config)
         self._settings = Settings.read(self._config)
-        self._discovered = select(self._config, enable=enable, disable=disable)
+        self._select = partial(select, self._config, enable=enable, disable=disable)
+        self._discovered = self._select()
         self._by_hand: dict[str, mcp.server.Extension] = {}
         self._methods: dict[str, mcp.server.MethodBinding] = {}
         self._hooks = Hooks()
@@ -106,12 +110,13 @@ class Host:
     def asgi(self) -> HttpApp:
         """An ASGI app that serves Streamable HTTP at `/mcp`, to run or to mount."""
         self._load()
-        target_guard(self._target_app(allow_unauthenticated=False))
+        authenticator = Authenticator.among(self._roster.active, self._target_app(allow_unauthenticated=False))
 
         @asynccontextmanager
         async def open_site() -> AsyncIterator[Site]:
             async with self.running() as server:
-                site = Site(server, self._target_app(allow_unauthenticated=False), self._settings, "localhost")
+                app = self._target_app(allow_unauthenticated=False)
+                site = Site(server, app, authenticator, self._settings, "localhost")
                 try:
                     yield site
                 finally:
@@ -136,7 +141,15 @@ class Host:
 
     @cached_property
     def _backend(self) -> Backend:
-        return backend_for(self._target, self._config, self._settings.limits)
+        return self._backend_for(self._target)
+
+    def _backend_for(self, target: Target, *, is_routed: bool = False) -> Backend:
+        config = self._config
+        if (upstream := upstream_for(target, config, is_routed=is_routed)) and upstream.url:
+            # A host is no client otherwise, so only the halves that were given options are loaded.
+            configured = [entry for entry in self._select(client=True) if "client" in config.sections.get(entry.id, {})]
+            target = with_credentials(upstream, load_halves(configured, config))
+        return backend_for(target, config, self._settings.limits, is_routed=is_routed)
 
     def _load(self) -> None:
         self._roster.report()
@@ -170,13 +183,16 @@ class Host:
         address = Address.parse(typed)
         app = self._target_app(allow_unauthenticated)
         allowed = allow_unauthenticated or self._settings.http.allow_unauthenticated
-        if not (target_guard(app) or address.is_loopback or allowed):
+        authenticator = Authenticator.among(self._roster.active, app)
+        if not (authenticator or target_guard(app) or address.is_loopback or allowed):
             raise HostError(
                 f"Anyone who can reach {address.host}:{address.port} could use this server, since it has no "
                 "authentication. Listen on 127.0.0.1, add authentication, or pass --allow-unauthenticated."
             )
         loopback = address.host if address.is_loopback else None
-        return lambda server, stop: serve_http(Site(server, app, self._settings, loopback), address, stop)
+        return lambda server, stop: serve_http(
+            Site(server, app, authenticator, self._settings, loopback), address, stop
+        )
 
     def _target_app(self, allow_unauthenticated: bool) -> Starlette:
         return self._backend.http_app(allow_unauthenticated or self._settings.http.allow_unauthenticated)

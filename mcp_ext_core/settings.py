@@ -1,9 +1,10 @@
 """The config file's tables for the host itself."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt
 
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.options import configure
@@ -12,12 +13,19 @@ from mcp_ext_core.registry.config import Config
 Duration = Annotated[timedelta, Field(gt=timedelta(0), le=timedelta(days=3650))]
 
 
+def _whole_size(value: object) -> object:
+    """pydantic reads only the start of a size, so "1,024 KB" would be one byte."""
+    if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\s*[\d.]+\s*[a-zA-Z]*\s*", value)):
+        raise ValueError('write a size as "64 MiB", "1.5 MB" or a number of bytes')
+    return value
+
+
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True)
 
 
 class Limits(_Table):
-    message_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(64 * 1024 * 1024)
+    message_size: Annotated[ByteSize, Field(gt=0), BeforeValidator(_whole_size)] = ByteSize(64 * 1024 * 1024)
     requests_in_flight: PositiveInt = 10_000
     start: Duration = timedelta(seconds=60)
     drain: Duration = timedelta(seconds=10)

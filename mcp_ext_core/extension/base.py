@@ -11,6 +11,7 @@ from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 
 from mcp_ext_core.errors import HostError
+from mcp_ext_core.extension.authentication import Authentication
 from mcp_ext_core.extension.binding import bind
 from mcp_ext_core.extension.context import CallNext, Context
 from mcp_ext_core.extension.decorators import EVERY_METHOD, Handles, Intercepts, marked
@@ -73,15 +74,21 @@ class Extension(BaseModel, mcp.server.Extension):
 
     def middleware_layers(self) -> Sequence[mcp.server.ExtensionMiddleware]:
         """The interceptors, in the form that a bare SDK server runs. A host compiles them into its chain instead."""
+        if self._host is None and type(self).authentication is not Extension.authentication:
+            raise HostError(f"A bare server would skip the authentication of {self.identifier}. Use Host(server)")
         return [BareInterceptor(mark, function) for mark, function in marked(self, Intercepts)]
 
     def routes(self) -> Sequence[BaseRoute]:
-        """Starlette routes to serve beside `/mcp`, behind the target's authentication."""
+        """Starlette routes to serve beside `/mcp`, behind any authentication."""
         return ()
 
     def http_middleware(self) -> Sequence[Middleware]:
-        """ASGI middleware, outermost first, behind the target's authentication."""
+        """ASGI middleware, outermost first, behind any authentication."""
         return ()
+
+    def authentication(self) -> Authentication | None:
+        """How this extension authenticates HTTP, if it does. If it raises, the host does not start."""
+        return None
 
 
 class BareInterceptor:

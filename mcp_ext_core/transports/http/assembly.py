@@ -37,9 +37,7 @@ def assemble(app: Starlette, server: HostedServer, endpoint: ASGIApp) -> ASGIApp
     guard = target_guard(app)
     ours: list[BaseRoute] = [Route(PATH, endpoint)]
     ours += [
-        _Detour(route, _unless_crashed(server, parts, route.handle))
-        for parts in server.active
-        for route in parts.routes
+        _Detour(route, unless_crashed(server, parts, route.handle)) for parts in server.active for route in parts.routes
     ]
     theirs = [route for route in app.routes if not _is_endpoint(route)]
     if guard:
@@ -80,11 +78,11 @@ def _behind(guard: RequireAuthMiddleware, app: ASGIApp) -> ASGIApp:
 def _with_middleware(server: HostedServer, app: ASGIApp) -> ASGIApp:
     for parts in reversed(server.active):
         for cls, args, kwargs in reversed(parts.http_middleware):
-            app = _unless_crashed(server, parts, cls(app, *args, **kwargs))
+            app = unless_crashed(server, parts, cls(app, *args, **kwargs))
     return app
 
 
-def _unless_crashed(server: HostedServer, parts: Parts, app: ASGIApp) -> ASGIApp:
+def unless_crashed(server: HostedServer, parts: Parts, app: ASGIApp) -> ASGIApp:
     stopped = PlainTextResponse("An extension has stopped; see the server's log", 503)
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser, authorization_context
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.runner import serve_loop
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, check_accept_headers
 from mcp.shared.message import ServerMessageMetadata
@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from mcp_ext_core.dispatch.server import HostedServer
+from mcp_ext_core.extension.principal import owner_of
 from mcp_ext_core.log import logger
 from mcp_ext_core.settings import Settings
 from mcp_ext_core.transports import wire
@@ -96,4 +97,4 @@ class Sessions:
 
 def _owner(request: Request) -> object:
     user = request.scope.get("user")
-    return authorization_context(user) if isinstance(user, AuthenticatedUser) else None
+    return owner_of(user.access_token) if isinstance(user, AuthenticatedUser) else None
