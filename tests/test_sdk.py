@@ -16,6 +16,7 @@ from fastmcp.server.providers import Provider
 from mcp import Client, ServerSession
 from mcp.server import Extension, MCPServer, Server, ServerRequestContext, apply_extensions
 from mcp.server.connection import Connection
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp.server.runner import ServerRunner
 
 ROOT = Path(__file__).parents[1]
@@ -41,18 +42,18 @@ def private_imports(tree):
     return sorted(path for path in imports(tree).values() if any(map(is_private, path.split("."))))
 
 
-def private_attributes(tree):
+def private_attributes(tree, except_of=("sys", "os", "threading")):
     """Those that are reached with a dot, passed as a keyword or named to `getattr`."""
     names = set()
     for node in ast.walk(tree):
         match node:
-            case ast.Attribute(ast.Name("sys" | "os" | "threading")):
+            case ast.Attribute(ast.Name(owner)) if owner in except_of:
                 pass
             case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
                 names.add(name)
             case ast.Call(func=ast.Name("getattr" | "setattr" | "hasattr"), args=[_, ast.Constant(str(name)), *_]):
                 names.add(name)
-    return set(filter(is_private, names))
+    return set(filter(is_private, names)) - {"_meta"}  # That one is the protocol's.
 
 
 def resolve(path):
@@ -113,6 +114,11 @@ def keeps_its_extensions():
     return list(startup._extensions) == [extension]
 
 
+def keeps_its_security():
+    security = RequestStateSecurity.ephemeral()
+    return RequestStateBoundary(security, default_audience=None)._security is security
+
+
 ATTRIBUTES = {
     "_connection": lambda: isinstance(session()._connection, Connection),
     "_exit_callbacks": remembers_a_callback,
@@ -127,6 +133,7 @@ ATTRIBUTES = {
     "_on_notify": lambda: parameters(ServerRunner._on_notify) == ["dctx", "method", "params"],
     "_on_request": lambda: parameters(ServerRunner._on_request) == ["dctx", "method", "params"],
     "_request_outbound": lambda: session()._request_outbound == "channel",
+    "_security": keeps_its_security,
 }
 
 
@@ -136,7 +143,7 @@ def test_a_private_attribute_is_what_we_take_it_for(name):
 
 
 def test_every_private_attribute_in_use_has_a_check():
-    assert private_attributes(SDK_TREE) == ATTRIBUTES.keys()
+    assert private_attributes(SDK_TREE, except_of=["self"]) == ATTRIBUTES.keys()
 
 
 async def test_a_second_server_gets_the_context_that_we_give_it():

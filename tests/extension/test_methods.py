@@ -10,11 +10,13 @@ from mcp_types import Notification
 from pydantic import BaseModel, Field
 
 from mcp_ext_core import (
+    Context,
     Extension,
     Host,
     HostError,
     client_descriptor,
     connect,
+    intercept,
     method,
     notification,
     notify,
@@ -194,3 +196,44 @@ async def test_add_method_needs_no_class(mode):
 def test_a_parameter_that_cannot_be_filled_by_name_is_refused():
     with pytest.raises(TypeError, match="Declare each param on its own"):
         Host().add_method("com.example/any", lambda **params: {})
+
+
+async def test_a_model_that_forbids_unknown_params_still_takes_meta(mode):
+    class Exact(BaseModel, extra="forbid"):
+        size: int
+
+    async def measure(params: Exact):
+        return params
+
+    (host := Host()).add_method("measure", measure)
+    async with connect(host, mode=mode) as client:
+        assert own(await client.call("measure", {"size": 1, "_meta": {"com.example/key": 7}})) == {"size": 1}
+        assert (await error_of(client.call("measure", {"size": 1, "sise": 2}))).code == -32602
+
+
+async def test_a_lone_params_with_no_model_is_all_params(mode):
+    async def echo(ctx, params):
+        return params
+
+    (host := Host()).add_method("echo", echo)
+    async with connect(host, mode=mode) as client:
+        assert own(await client.call("echo", {"any": [1]})) == {"any": [1]}
+
+
+async def test_a_function_may_return_what_is_to_be_awaited():
+    (host := Host()).add_method("later", lambda: asyncio.sleep(0, {"done": True}))
+    async with connect(host) as client:
+        assert (await client.call("later"))["done"]
+
+
+def test_a_context_under_another_name_is_refused():
+    async def handler(context: Context):
+        pass
+
+    with pytest.raises(TypeError, match="context to ctx"):
+        Host().add_method("misnamed", handler)
+
+
+def test_a_pattern_that_would_intercept_nothing_is_refused():
+    with pytest.raises(ValueError, match="would match nothing"):
+        intercept("tools/*")

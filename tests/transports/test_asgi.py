@@ -19,7 +19,7 @@ from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
 from mcp_ext_core import Extension, Host, HostError, method
-from tests.support.hosts import hosting, listening, wait_until
+from tests.support.hosts import config_file, hosting, listening, wait_until
 from tests.support.wire import HttpClient
 
 TOKENS = {
@@ -206,3 +206,19 @@ def test_a_target_whose_endpoint_has_an_unknown_guard_is_refused():
 
     with pytest.raises(HostError, match="in a way that cannot be kept"):
         Host(Wrapping("own", log_level=None)).asgi()
+
+
+@pytest.mark.parametrize(("origin", "status"), [("https://app.example.com", 200), ("https://appxexample.com", 403)])
+def test_only_a_page_of_an_allowed_origin_passes_the_browsers_preflight(tmp_path, origin, status):
+    host = Host(config=config_file(tmp_path, '[http]\nallowed_origins = ["https://app.example.com"]'))
+    asking = {"Origin": origin, "Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "mcp-method"}
+    with TestClient(host.asgi(), base_url="http://localhost") as client:
+        reply = client.options("/mcp", headers=asking)
+    assert reply.status_code == status
+    assert reply.headers.get("Access-Control-Allow-Origin") == (origin if status == 200 else None)
+
+
+@pytest.mark.parametrize("size", ['"1,024 KB"', '"1,5 MB"', "true"])
+def test_a_size_that_would_be_read_as_one_byte_is_refused(tmp_path, size):
+    with pytest.raises(HostError, match=r"limits\.message_size: write a size as"):
+        Host(config=config_file(tmp_path, f"[limits]\nmessage_size = {size}"))
