@@ -30,6 +30,9 @@ class TypedHandler:
         hints = _hints(function)
         if misnamed := [name for name in parameters if get_origin(hints.get(name)) is ServerRequestContext]:
             raise TypeError(f"The request context is passed by name. Rename the parameter {misnamed[0]} to ctx")
+        for parameter in parameters.values():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"The parameter {parameter} cannot be filled by name. Declare each param on its own")
         whole = hints.get("params", dict) if list(parameters) == ["params"] else None
         self._wants_dict = (get_origin(whole) or whole) in (dict, Mapping, Any)
         self._wants_model = inspect.isclass(whole) and issubclass(whole, BaseModel)
@@ -101,8 +104,6 @@ def _without_meta(params: Any) -> Any:
 def _params_model(parameters: dict[str, inspect.Parameter], hints: dict[str, Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for name, parameter in parameters.items():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise TypeError(f"The parameter {parameter} cannot be filled by name. Declare each param on its own")
         # The prefix keeps a param such as `schema` or `_meta` clear of the names that pydantic reserves.
         fields[f"P{name}"] = (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
     config = ConfigDict(alias_generator=lambda name: name[1:].removesuffix("_"))
