@@ -35,6 +35,10 @@ class Backend:
     async def expect_one_client(self, first_request: Callable[[], Awaitable[JSONRPCRequest | None]]) -> None:
         """Called before the lifespan, behind stdio."""
 
+    async def task_support(self) -> dict[str, str]:
+        """The tools that their author marked as tasks, each as "optional" or "required"."""
+        return {}
+
     def lifespan(self) -> AbstractAsyncContextManager[Any]:
         return self.server.lifespan(self.server)
 
@@ -52,7 +56,14 @@ class Backend:
         return "SDK extensions that intercept requests" if sdk.has_handler_guards(self.server) else None
 
     def has_authentication(self) -> bool:
-        return False
+        """An HTTP app that the target has built counts, since we cannot see what was wrapped around it."""
+        return self.has_own_app()
+
+    def has_own_app(self) -> bool:
+        try:
+            return self.server.session_manager is not None
+        except RuntimeError:
+            return False
 
     def has_handler(self, method: str) -> bool:
         return bool(self.server.get_request_handler(method) or self.server.get_notification_handler(method))
@@ -82,13 +93,9 @@ class Backend:
 
     def http_app(self, allow_unauthenticated: bool) -> Starlette:
         """The target's own app, for its authentication, middleware and routes. Its `/mcp` endpoint is replaced."""
-        try:
-            _ = self.server.session_manager
-        except RuntimeError:
-            return Starlette()
-        if not allow_unauthenticated:
+        if self.has_own_app() and not allow_unauthenticated:
             raise HostError(
-                "The target is a low-level Server with an HTTP app of its own, whose authentication cannot be kept. "
+                "The target builds an HTTP app of its own, whose middleware and authentication cannot be kept. "
                 "Mount Host(server).asgi() behind that authentication, in place of streamable_http_app(); "
                 "or, if it has none, pass --allow-unauthenticated."
             )

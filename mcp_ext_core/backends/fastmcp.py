@@ -8,9 +8,11 @@ from typing import Any
 
 import mcp_types as types
 from fastmcp import FastMCP
+from fastmcp.apps import UI_EXTENSION_ID
 from fastmcp.resources import Resource, ResourceContent, ResourceResult
 from fastmcp.resources.base import InputRequiredResourceResult
 from fastmcp.server.context import set_transport
+from fastmcp.server.middleware.dereference import DereferenceRefsMiddleware
 from fastmcp.server.providers import Provider
 from fastmcp.tools.base import InputRequiredToolResult, Tool, ToolResult
 from mcp import MCPError
@@ -58,6 +60,22 @@ class FastMCPBackend(Backend):
     def __init__(self, target: FastMCP[Any]) -> None:
         super().__init__(sdk.low_level(target))
         self._target = target
+
+    def has_authentication(self) -> bool:
+        return self._target.auth is not None
+
+    def inner_guards(self) -> str | None:
+        for middleware in self._target.middleware:
+            if type(middleware) is not DereferenceRefsMiddleware:  # FastMCP's own, which only rewrites schemas.
+                return f"FastMCP middleware ({type(middleware).__name__})"
+        # FastMCP does not tell which of its extensions intercept calls. It advertises Apps without having one.
+        if extensions := self.capabilities().get("extensions", {}).keys() - {UI_EXTENSION_ID}:
+            return f"FastMCP extensions ({min(extensions)})"
+        return super().inner_guards()
+
+    async def task_support(self) -> dict[str, str]:
+        marked = (tool for tool in await self._target.get_tasks() if isinstance(tool, Tool))
+        return {tool.name: tool.task_config.mode for tool in marked if tool.task_config.supports_tasks()}
 
     async def claims(self) -> set[str]:
         local = self._target.local_provider

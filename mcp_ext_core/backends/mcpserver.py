@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 from mcp.server import MCPServer
 from mcp.server.lowlevel.server import HandlerEntry
@@ -13,11 +14,20 @@ from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions
 from mcp_ext_core.backends.base import Backend
 
+_served_by_us: WeakSet[MCPServer[Any]] = WeakSet()
+"""Building our app leaves the same trace on a server as building its own."""
+
 
 class MCPServerBackend(Backend):
     def __init__(self, target: MCPServer[Any]) -> None:
         super().__init__(sdk.low_level(target))
         self._target = target
+
+    def has_authentication(self) -> bool:
+        return self._target.settings.auth is not None or self.has_own_app()
+
+    def has_own_app(self) -> bool:
+        return self._target not in _served_by_us and super().has_own_app()
 
     async def claims(self) -> set[str]:
         tools = {f"the tool {tool.name}" for tool in await self._target.list_tools()}
@@ -37,4 +47,8 @@ class MCPServerBackend(Backend):
             self._target.remove_tool(name)
 
     def http_app(self, allow_unauthenticated: bool) -> Starlette:
+        if self._target.settings.auth is None:
+            super().http_app(allow_unauthenticated)  # Refuses an app that may be wrapped in authentication.
+        if not self.has_own_app():
+            _served_by_us.add(self._target)
         return self._target.streamable_http_app()

@@ -29,7 +29,7 @@ Target: TypeAlias = (
 def upstream_for(target: object, config: Config, *, is_routed: bool = False) -> Upstream | None:
     """A URL or a command, with the config file's `[upstream]` table. None for any other target."""
     if isinstance(target, Upstream):
-        return target
+        return target.model_copy(update={"cwd": config.folder}) if is_routed and not target.cwd else target
     if isinstance(target, list | tuple):
         if not target:
             raise HostError("The command is empty. Name the program that serves MCP.")

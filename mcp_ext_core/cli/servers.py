@@ -6,25 +6,29 @@ from typing import Any
 
 import click
 
+from mcp_ext_core.cli.client_options import set_option
 from mcp_ext_core.cli.output import compact, print_json, print_table, print_text
 from mcp_ext_core.cli.parameters import TargetCommand, config_option, json_option, switch_options
+from mcp_ext_core.collector import long_lived
+from mcp_ext_core.errors import HostError
 
 _TARGET = "TARGET is file.py[:name], module:name, a URL, or -- COMMAND... at the end of the line."
+_target_argument = click.argument("target", nargs=-1, metavar="[TARGET]", type=click.Path(readable=False))
 _era_option = click.option("--legacy", is_flag=True, help="Connect with initialize, as clients up to 2025-11-25 do.")
 
 
 @click.command(cls=TargetCommand, epilog=_TARGET)
-@click.argument("target", required=False, type=click.Path(readable=False))
+@_target_argument
 @click.option("--http", metavar="[HOST:]PORT", help="Serve Streamable HTTP at /mcp instead of stdio.")
 @click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback with no authentication.")
 @switch_options
 @config_option
 def serve(
-    target: str | None, command: list[str], http: str | None, allow_unauthenticated: bool, **choices: Any
+    target: tuple[str, ...], command: list[str], http: str | None, allow_unauthenticated: bool, **choices: Any
 ) -> None:
     """Serve TARGET with the extensions that are on, or the extensions alone."""
-    from mcp_ext_core.errors import HostError
-    from mcp_ext_core.host import Host
+    with long_lived():
+        from mcp_ext_core.host import Host
 
     if http is not None:
         from mcp_ext_core.transports.http.listener import Address
@@ -38,14 +42,16 @@ def serve(
 
 
 @click.command(cls=TargetCommand, epilog=_TARGET)
-@click.argument("target", required=False, type=click.Path(readable=False))
+@_target_argument
 @json_option
 @_era_option
+@set_option
 @switch_options
 @config_option
-def inspect(target: str | None, command: list[str], as_json: bool, **choices: Any) -> None:
+def inspect(target: tuple[str, ...], command: list[str], as_json: bool, **choices: Any) -> None:
     """Show what any server advertises."""
-    from mcp_ext_core.cli.talking import advertised, talk
+    with long_lived():
+        from mcp_ext_core.cli.talking import advertised, talk
 
     facts = talk(_target(target, command), advertised, **choices)
     if as_json:
@@ -61,15 +67,38 @@ def inspect(target: str | None, command: list[str], as_json: bool, **choices: An
     print_text()
     if not facts["extensions"]:
         return print_text("It advertises no extensions.")
-    return print_table(
-        ((name, compact(value)) for name, value in facts["extensions"].items()), ("EXTENSION", "DESCRIPTOR")
-    )
+    return _print_descriptors(facts["extensions"])
+
+
+def _print_descriptors(descriptors: dict[str, dict[str, Any]]) -> None:
+    """A list of objects would be unreadable on one line, so each gets a table of its own."""
+    rows, tables = [], []
+    for name, descriptor in descriptors.items():
+        lists = {key: value for key, value in descriptor.items() if _is_list_of_objects(value)}
+        rows.append((name, compact({key: value for key, value in descriptor.items() if key not in lists})))
+        tables += [(f"{key} of {name}:", items) for key, items in lists.items()]
+    print_table(rows, ("EXTENSION", "DESCRIPTOR"))
+    for title, items in tables:
+        columns = list(dict.fromkeys(key for item in items for key in item))
+        print_text(f"\n{title}")
+        print_table(([_cell(item.get(key, "")) for key in columns] for item in items), [key.upper() for key in columns])
+
+
+def _is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and any(value) and all(isinstance(item, dict) for item in value)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={item if isinstance(item, str) else compact(item)}" for key, item in value.items())
+    return value if isinstance(value, str) else compact(value)
 
 
 @click.command(cls=TargetCommand, epilog=f"{_TARGET} JSON holds the params; - reads them from stdin.")
 @click.argument("words", nargs=-1, metavar="TARGET METHOD [JSON]")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 @_era_option
+@set_option
 @switch_options
 @config_option
 def call(words: tuple[str, ...], command: list[str], **choices: Any) -> None:
@@ -78,7 +107,8 @@ def call(words: tuple[str, ...], command: list[str], **choices: Any) -> None:
     if len(rest) not in (1, 2):
         raise click.UsageError("Write: mcp-ext call TARGET METHOD [JSON], or mcp-ext call METHOD [JSON] -- COMMAND...")
     params = _params(rest[1] if len(rest) == 2 else "{}")
-    from mcp_ext_core.cli.talking import request, talk
+    with long_lived():
+        from mcp_ext_core.cli.talking import request, talk
 
     result = talk(command or words[0], lambda client: request(client, rest[0], params), **choices)
     print_json(result)
@@ -86,10 +116,10 @@ def call(words: tuple[str, ...], command: list[str], **choices: Any) -> None:
         raise SystemExit(1)
 
 
-def _target(target: str | None, command: list[str]) -> str | list[str]:
-    if bool(target) == bool(command):
+def _target(target: tuple[str, ...], command: list[str]) -> str | list[str]:
+    if len(target) + bool(command) != 1:
         raise click.UsageError(f"Name one target. {_TARGET}")
-    return target or command
+    return command or target[0]
 
 
 def _params(text: str) -> dict[str, Any]:

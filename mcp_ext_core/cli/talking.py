@@ -1,28 +1,40 @@
 """The client's side of `inspect` and `call`."""
 
+import logging
+import os
 import re
 import shlex
-from collections.abc import Awaitable, Callable
+import warnings
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import anyio
 from mcp import ConnectionClosedError, MCPError
 
 from mcp_ext_core import sdk
+from mcp_ext_core.cli.client_options import Assignment, halves_with
 from mcp_ext_core.cli.output import compact, print_text, stray_output_to_stderr
 from mcp_ext_core.client import Client, connect
 from mcp_ext_core.errors import HostError, describe
-from mcp_ext_core.log import log_to_stderr
+from mcp_ext_core.log import log_to_stderr, logger
 
 
 def talk(
-    target: str | list[str], ask: Callable[[Client], Awaitable[dict[str, Any]]], legacy: bool, **choices: Any
+    target: str | list[str],
+    ask: Callable[[Client], Awaitable[dict[str, Any]]],
+    legacy: bool,
+    assignments: Sequence[Assignment],
+    **choices: Any,
 ) -> dict[str, Any]:
     async def connect_and_ask() -> dict[str, Any]:
-        async with connect(target, mode="legacy" if legacy else "auto", **choices) as client:
+        halves = halves_with(assignments, choices["config"]) if assignments else []
+        async with connect(target, *halves, mode="legacy" if legacy else "auto", **choices) as client:
             return await ask(client)
 
     log_to_stderr()
+    if not os.environ.get("MCP_EXT_DEBUG"):
+        logging.getLogger("mcp.client.stdio").addFilter(_without_traceback)
+        warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
     try:
         with stray_output_to_stderr():
             return anyio.run(connect_and_ask)
@@ -35,6 +47,12 @@ def talk(
         # Arguments, and a URL's user and query, may hold secrets.
         name = re.sub(r"(?<=//)[^/]*@|\?.*", "", target) if isinstance(target, str) else shlex.quote(target[0])
         raise HostError(f"No answer from {name}: {describe(error)}. Check that it serves MCP.") from error
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """The SDK logs one for each line of a server's banner."""
+    record.exc_info = None
+    return True
 
 
 async def advertised(client: Client) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """A backend beside the target, to which an extension routes requests."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mcp import MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_ext_core import sdk
@@ -12,12 +15,18 @@ from mcp_ext_core.dispatch.results import Finished
 from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.extension.context import Context
 
+_ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_INFO_META_KEY, CLIENT_CAPABILITIES_META_KEY)
+_MAX_PAGES = 100
+
 
 class RoutedBackend:
     """What `self.host.open_backend` returns. It serves the extensions' tools and resources too."""
 
-    def __init__(self, server: HostedServer) -> None:
+    def __init__(self, server: HostedServer, *, is_behind_stdio: bool) -> None:
         self._server = server
+        self._is_behind_stdio = is_behind_stdio
+        self.is_remote = server.backend.relays
+        """Whether it is a command or a URL."""
 
     def capabilities(self, protocol_version: str) -> dict[str, Any]:
         """What it advertises to a client of that version. Nothing, while an upstream has never been reached."""
@@ -26,13 +35,42 @@ class RoutedBackend:
     async def answer(self, ctx: Context) -> dict[str, Any]:
         """Hand over a request or notification, on the caller's own connection and with its own credentials."""
         server = self._server
-        if ctx.request is not None and ctx.method == "tools/call" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            self._check_headers(ctx.params or {}, ctx.request.headers)
+        if self._is_behind_stdio:
+            server.backend.enter_stdio()
+        elif ctx.request and ctx.method == "tools/call" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            await self._check_headers(ctx, ctx.params or {}, ctx.request.headers)
         return Finished(await sdk.run_with_context(server, server.state, ctx))
 
-    def _check_headers(self, params: Mapping[str, Any], headers: Mapping[str, str]) -> None:
+    async def ask(self, ctx: Context, method: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Send a message of the extension's own, as the client of `ctx`. The extensions' guards do not see it."""
+        meta: Any = {key: value for key, value in (ctx.meta or {}).items() if key in _ENVELOPE}
+        request_id = None if method.startswith("notifications/") else ctx.request_id or "mcp-ext"
+        params = {**(params or {}), **({"_meta": meta} if meta else {})}
+        return await self.answer(replace(ctx, method=method, params=params, meta=meta or None, request_id=request_id))
+
+    async def _check_headers(self, ctx: Context, params: Mapping[str, Any], headers: Mapping[str, str]) -> None:
         """The transport knows only the target's tools."""
         lookup = self._server.get_tool_input_schema
-        schema = lookup(params["name"]) if lookup else None
+        schema = lookup(params["name"]) if lookup else await self._listed_schema(ctx, params["name"])
         if schema and (wrong := validate_mcp_param_headers(schema, params.get("arguments") or {}, headers)):
             raise MCPError(wrong.code, wrong.message)
+
+    async def _listed_schema(self, ctx: Context, name: str) -> Mapping[str, Any] | None:
+        params: dict[str, Any] = {}
+        with suppress(MCPError):  # The call itself will meet, and report, whatever is wrong.
+            for _ in range(_MAX_PAGES):
+                page = await self.ask(ctx, "tools/list", params)
+                schema = next((tool["inputSchema"] for tool in page["tools"] if tool["name"] == name), None)
+                if schema or page.get("nextCursor") is None:
+                    return schema
+                params = {"cursor": page["nextCursor"]}
+        return None
+
+
+class TargetAlone(HostedServer):
+    """The target as a routed backend: with what the extensions add to it, but without their interceptors."""
+
+    def follow(self, hosted: HostedServer) -> None:
+        self.state, self._requests = hosted.state, hosted._requests
+        self.get_tool_input_schema = hosted.get_tool_input_schema
+        self._link()

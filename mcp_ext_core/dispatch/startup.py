@@ -17,7 +17,7 @@ from mcp_ext_core.backends.targets import Target, backend_for
 from mcp_ext_core.dispatch.loading import failure
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.roster import Roster
-from mcp_ext_core.dispatch.routed import RoutedBackend
+from mcp_ext_core.dispatch.routed import RoutedBackend, TargetAlone
 from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.dispatch.services import HostServices, serve_from
 from mcp_ext_core.errors import HostError, describe
@@ -43,6 +43,7 @@ class Run:
         self.serving = asyncio.Event()
         self._config = config
         self._first_request = first_request
+        self._target_alone = TargetAlone(backend)
         self._routed: list[tuple[HostedServer, Held[Any]]] = []
 
     @asynccontextmanager
@@ -69,12 +70,18 @@ class Run:
                 server.routed.append(routed)
             server.compile(additions, roster.active, _with_states(target_state, states))
             server.add_extensions(roster.active, methods)
+            self._target_alone.follow(server)
+            if server.routed and not (server.get_tool_input_schema or backend.has_handler("tools/list")):
+                server.get_tool_input_schema = lambda name: None  # Or HTTP would list another backend's tools.
             self.serving.set()
             yield server
 
     async def open_backend(self, target: Target) -> RoutedBackend:
         if self.serving.is_set():
             raise HostError("A backend can be opened only while the host starts. Open it in the lifespan.")
+        is_behind_stdio = self._first_request is not None
+        if target is None:
+            return RoutedBackend(self._target_alone, is_behind_stdio=is_behind_stdio)
         if guards := self.backend.inner_guards():
             raise HostError(
                 f"the target has {guards}, which would not see the calls that another backend answers. "
@@ -83,13 +90,14 @@ class Run:
         backend = backend_for(target, self._config, self.limits, is_routed=True)
         if backend.has_authentication():
             raise HostError(
-                f"the server {backend.server.name!r} has authentication of its own, which would be bypassed. "
+                f"the server {backend.server.name!r} has its own authentication or HTTP app, which would be bypassed. "
                 "Move it to the main target, or run that server apart and name its URL"
             )
         held = Held(partial(self._lifespan_of, backend), partial(_backend_crashed, backend))
         self._routed.append((server := HostedServer(backend), held))
-        await held.value()
-        return RoutedBackend(server)
+        if not backend.relays:  # Upstreams start side by side, and behind stdio they wait for the client.
+            await held.value()
+        return RoutedBackend(server, is_behind_stdio=is_behind_stdio)
 
     @asynccontextmanager
     async def _lifespan_of(self, backend: Backend) -> AsyncIterator[Any]:
