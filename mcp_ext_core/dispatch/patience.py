@@ -15,10 +15,6 @@ class Patience:
         self.on_end: Callable[[], object] | None = None
         """Set by a backend that keeps something open for the latest question."""
 
-    def apply(self) -> None:
-        """Cover the requests of the current `contextvars` context, also one that is under way."""
-        current_patience.set(self)
-
     def end(self) -> None:
         """No answer will come any more."""
         if self.on_end:

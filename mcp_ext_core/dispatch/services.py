@@ -9,7 +9,9 @@ from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
 from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 
+from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.exchange import Exchange, SendNotification, SendRequest
+from mcp_ext_core.dispatch.patience import Patience, at_least, current_patience
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.hooks import Hooks
 
@@ -56,6 +58,21 @@ class HostServices:
         A relative path starts from the config file's folder. The host stops it after the extensions.
         """
         return await self._run.open_backend(target)
+
+    async def task_support(self) -> dict[str, str]:
+        """The target's tools that their author marked as tasks, each as `"optional"` or `"required"`."""
+        return await self._run.backend.task_support()
+
+    def hold_questions(self, seconds: float) -> Patience:
+        """Keep questions answerable for `seconds`, for an extension that holds their `requestState` itself.
+
+        It covers the requests of the current `contextvars` context, also one that is under way.
+        """
+        server = self._run.server
+        for hosted in (server, *server.routed):
+            sdk.stretch_request_state(hosted.backend.server, at_least)
+        current_patience.set(patience := Patience(seconds))
+        return patience
 
     async def wait_until_serving(self) -> None:
         """Return once every extension has started. For background tasks: in the lifespan itself it would hang."""

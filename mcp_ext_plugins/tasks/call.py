@@ -1,0 +1,77 @@
+"""A tool call that can be sent round after round: on its request's own context, or from its record."""
+
+import contextvars
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from mcp.server.auth.middleware.auth_context import auth_context_var, get_access_token
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp_types import CLIENT_CAPABILITIES_META_KEY
+
+from mcp_ext_core import CallNext, Context, redirect
+from mcp_ext_plugins.tasks import IDENTIFIER
+from mcp_ext_plugins.tasks.task import Json
+
+Notify = Callable[[str, Mapping[str, Any] | None], Awaitable[None]]
+Send = Callable[[Json, Notify], Awaitable[Json]]
+
+_OWN_PROGRESS_TOKEN = "task"
+
+
+class Call(NamedTuple):
+    send: Send
+    params: Json
+    context: contextvars.Context
+
+
+def undeclared(ctx: Context) -> Json:
+    """The params without the client's declaration of Tasks. A handle from a backend would mean nothing to us."""
+    params = ctx.params or {}
+    capabilities = params["_meta"][CLIENT_CAPABILITIES_META_KEY]
+    extensions = dict(capabilities["extensions"])
+    extensions.pop(IDENTIFIER, None)
+    meta = {**params["_meta"], CLIENT_CAPABILITIES_META_KEY: {**capabilities, "extensions": extensions}}
+    return {**params, "_meta": meta}
+
+
+def live_call(ctx: Context, call_next: CallNext) -> Call:
+    """It always asks for progress, which becomes the status message."""
+    params = undeclared(ctx)
+    meta: Any = {**(ctx.meta or {}), CLIENT_CAPABILITIES_META_KEY: params["_meta"][CLIENT_CAPABILITIES_META_KEY]}
+    if meta.get("progress_token") is None:
+        meta["progress_token"] = params["_meta"]["progressToken"] = _OWN_PROGRESS_TOKEN
+
+    def send(params: Json, notify: Notify) -> Awaitable[Json]:
+        return call_next(redirect(replace(ctx, params=params, meta=meta), notify))
+
+    return Call(send, params, contextvars.copy_context())
+
+
+def to_stored(call: Call) -> Json:
+    """The call from its first round, and what was verified about its caller. Nothing in it can authenticate."""
+    params = call.params
+    if "requestState" in params:  # No other process could open it.
+        params = {key: value for key, value in params.items() if key not in ("requestState", "inputResponses")}
+    if (token := get_access_token()) is None:
+        return {"params": params, "caller": None}
+    caller = token.model_dump(mode="json", exclude={"token", "expires_at"})
+    return {"params": params, "caller": caller | {"claims": _without_secrets(caller["claims"], token.token)}}
+
+
+def from_stored(stored: Json, send: Send) -> Call:
+    # FastMCP skips a tool's own authorization in a context that says that it serves stdio.
+    context = contextvars.Context() if (caller := stored["caller"]) else contextvars.copy_context()
+    context.run(auth_context_var.set, AuthenticatedUser(AccessToken(token="", **caller)) if caller else None)
+    return Call(send, stored["params"], context)
+
+
+def _without_secrets(claim: Any, token: str) -> Any:
+    """Some verifiers pass this token, or one for another service, along among the claims."""
+    if isinstance(claim, dict):
+        kept = (key for key in claim if not key.lower().endswith(("token", "secret", "password")))
+        return {key: _without_secrets(claim[key], token) for key in kept}
+    if isinstance(claim, list):
+        return [_without_secrets(item, token) for item in claim]
+    return None if claim == token else claim

@@ -1,0 +1,200 @@
+"""This process's share of the tasks: beginning them, queueing them, taking them from the queue, and draining."""
+
+import asyncio
+import contextvars
+import logging
+import time
+from collections.abc import Awaitable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from mcp import MCPError
+from mcp_types import INTERNAL_ERROR
+
+from mcp_ext_core import principal
+from mcp_ext_plugins.tasks.call import from_stored, to_stored
+from mcp_ext_plugins.tasks.run import Run
+from mcp_ext_plugins.tasks.slots import Slots
+from mcp_ext_plugins.tasks.stores.base import Store, StoreError
+from mcp_ext_plugins.tasks.task import Json, Task
+
+if TYPE_CHECKING:
+    from mcp_ext_plugins.tasks.extension import Tasks
+
+logger = logging.getLogger("mcp_ext.tasks")
+
+_STOPPED = "The server stopped before the task had finished"
+_STOP_GRACE = 0.5
+
+
+class Runner:
+    def __init__(
+        self, options: "Tasks", store: Store, name: str, shared_queue: str | None, modes: Mapping[str, str]
+    ) -> None:
+        """Without a shared queue, what is queued here runs here or not at all."""
+        self.store = store
+        self.modes = modes
+        self.name = name
+        self.queue = shared_queue or name
+        self.slots = Slots(options.max_running)
+        self.runs: dict[str, Run] = {}
+        """From before a record names this process until after it has ceased to."""
+        self.queued: dict[str, Run | None] = {}
+        """Our queue as last seen. A call that came in here has its run ready, with the caller's own credentials."""
+        self.storing: set[str] = set()
+        self.has_queued = asyncio.Event()
+        self._options = options
+        self.host = options.host
+        self._is_shared = shared_queue is not None
+        self.ttl = options.ttl.total_seconds()
+        self._limit = options.max_running + options.max_queued
+        self._background: set[asyncio.Task[None]] = set()
+        self._is_taking = True
+        self._quiet_until = 0.0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.runs) + len(self.queued) >= self._limit
+
+    async def submit(self, run: Run, first_round: Awaitable[Json | None] | None = None) -> Task:
+        """Make a task of a call, and return it once it is on disk. One that is under way needs a free slot."""
+        if self.is_full:
+            raise MCPError(INTERNAL_ERROR, f"{self._limit} tasks are unfinished (max_running + max_queued). Try later")
+        tool = run.call.params["name"]
+        task = Task(tool=tool, owner=principal(), queue=self.queue, ttl=round(self.ttl * 1000))
+        is_queued = self.slots.are_all_taken
+        if self._is_shared and tool in self._options.rerun:
+            task.max_runs = self._options.max_runs
+        if self._is_shared and (is_queued or task.max_runs > 1):
+            task.call = to_stored(run.call)
+        if is_queued:
+            task.runner = None if self._is_shared else self.name
+        else:
+            await self.slots.take(run)
+            task.start(self.name)
+        run.task_id, task.message = task.id, run.message
+        (self.queued if is_queued else self.runs)[task.id] = run
+        self.storing.add(task.id)
+        stored = asyncio.get_running_loop().create_future()
+        self.spawn(self._store_and_run(run, task, first_round, stored), run.call.context)
+        await stored
+        return task
+
+    async def _store_and_run(
+        self, run: Run, task: Task, first_round: Awaitable[Json | None] | None, stored: "asyncio.Future[None]"
+    ) -> None:
+        """Apart from the request, which may be cancelled while the record is on its way."""
+        run.hold_questions()
+        try:
+            await self.store.add(task)
+        except Exception as error:
+            run.release_questions()  # A call that is under way will put its questions to the client after all.
+            self.queued.pop(task.id, None)
+            self._forget(run)
+            if not stored.cancelled():
+                stored.set_exception(error)
+            return
+        finally:
+            self.storing.remove(task.id)
+        if stored.cancelled():
+            run.stop()
+        else:
+            stored.set_result(None)
+        if task.stage == "queued":
+            self.has_queued.set()
+        else:
+            await self._run(run, task, first_round)
+
+    async def _run(self, run: Run, task: Task, first_round: Awaitable[Json | None] | None = None) -> None:
+        try:
+            await run.see_through(task, first_round)
+        finally:
+            self._forget(run)
+
+    def _forget(self, run: Run) -> None:
+        self.slots.release(run)
+        self.runs.pop(run.task_id, None)
+
+    def spawn(
+        self, work: Coroutine[Any, Any, None], context: contextvars.Context | None = None
+    ) -> "asyncio.Task[None]":
+        self._background.add(spawned := asyncio.create_task(work, context=context))
+        spawned.add_done_callback(self._background.discard)
+        return spawned
+
+    async def serve_queue(self) -> None:
+        await self.host.wait_until_serving()
+        while await self.has_queued.wait():
+            await self.slots.take(self)
+            self.has_queued.clear()
+            try:
+                if not self._is_taking:
+                    return
+                async with self.store.next_queued(self.queue) as task_id:
+                    if task_id:
+                        await self._start_queued(task_id)
+                        self.has_queued.set()
+            except StoreError as error:
+                self.complain(error)
+            finally:
+                self.slots.release(self)
+
+    async def _start_queued(self, task_id: str) -> None:
+        while task_id in self.runs:  # noqa: ASYNC110  # We were taken for dead, and the earlier run is stopping.
+            await asyncio.sleep(_STOP_GRACE)
+        if run := self.queued.get(task_id) or await self._restore(task_id):
+            run.task_id, self.runs[task_id] = task_id, run
+            started = None
+            try:
+                started = await self.store.change(task_id, lambda task: task.start(self.name))
+            finally:
+                if not started:
+                    self._forget(run)
+            if started:
+                self.slots.hand_over(self, run)
+                self.spawn(self._run(run, started), run.call.context)
+        self.queued.pop(task_id, None)
+
+    async def _restore(self, task_id: str) -> Run | None:
+        if (task := await self.store.get(task_id)) and task.call:
+            return Run(self, from_stored(task.call, partial(self.host.call, "tools/call")))
+        # A write that was reported as failed has landed after all.
+        await self.store.change(task_id, lambda task: task.stage == "queued" and task.abandon("The call was lost"))
+        return None
+
+    async def drain(self, serving_queue: "asyncio.Task[None]") -> None:
+        """Give running work `limits.drain` to finish, and say of the rest what became of it."""
+        self._is_taking = not self._is_shared
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.host.drain.total_seconds()):
+                while self._is_busy():  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
+        serving_queue.cancel()
+        left = {*self.runs, *(() if self._is_shared else self.queued)}
+        for run in self.runs.values():
+            run.stop(lambda task: task.abandon(_STOPPED))
+        if self.runs:
+            await asyncio.wait(self._background, timeout=_STOP_GRACE)
+        await self.abandon(left, self.name, _STOPPED)
+        for spawned in self._background:
+            spawned.cancel()
+
+    def _is_busy(self) -> bool:
+        """Nobody can answer a question here any more, so that is not waited for."""
+        return any(not run.is_asking for run in self.runs.values()) or bool(self.queued and not self._is_shared)
+
+    async def abandon(self, task_ids: Iterable[str], runner: str, reason: str) -> None:
+        def abandon(task: Task) -> bool:
+            return task.runner == runner and task.abandon(reason)
+
+        changes = (self.store.change(task_id, abandon) for task_id in task_ids)
+        for outcome in await asyncio.gather(*changes, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                self.complain(outcome)
+
+    def complain(self, error: Exception) -> None:
+        """Every task meets the same outage, again and again."""
+        if time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 30
+            logger.error("%s", error)
