@@ -10,7 +10,7 @@ import mcp.server
 from starlette.applications import Starlette
 
 from mcp_ext_core.backends.base import Backend
-from mcp_ext_core.backends.python_source import distrust_folder_of
+from mcp_ext_core.backends.python_source import distrust_folder_of, refuse_inside_a_target
 from mcp_ext_core.backends.targets import Target, backend_for, upstream_for
 from mcp_ext_core.client_halves import load_halves, with_credentials
 from mcp_ext_core.dispatch.loading import load
@@ -100,6 +100,7 @@ class Host:
         Args:
             allow_unauthenticated: Listen beyond loopback although nothing asks clients for a token.
         """
+        refuse_inside_a_target()
         log_to_stderr()
         if http is None:
             claim_stdio()  # Before any import that might print.
@@ -156,6 +157,7 @@ class Host:
         self._backend.check()
 
     def _refuse_once_loaded(self) -> None:
+        refuse_inside_a_target()
         if "_roster" in vars(self):
             raise HostError("The extensions are already loaded. Add everything before run(), asgi() or connect().")
 

@@ -27,7 +27,8 @@ class Extension(BaseModel, mcp.server.Extension):
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, arbitrary_types_allowed=True)
 
-    identifier: ClassVar[str]  # type: ignore[misc]
+    if not TYPE_CHECKING:  # The SDK declares it for instances, so a type checker would fault every subclass.
+        identifier: ClassVar[str]
     version: ClassVar[str | None] = None
     """What the default descriptor says. Leave it unset to use the distribution's version."""
     client: ClassVar[type[ClientExtension] | None] = None

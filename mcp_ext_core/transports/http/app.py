@@ -40,7 +40,7 @@ class Site:
         loopback: str | None,
     ) -> None:
         """`loopback` is the name that we listen on, or None if other machines can reach us."""
-        self.endpoint = Endpoint(server, settings)
+        self.endpoint = Endpoint(server, settings, authenticator.refusal_of if authenticator else None)
         self._server = server
         has_its_own = any(isinstance(route, Route) and route.path == _HEALTH for route in target_app.routes)
         self._health = None if has_its_own and not authenticator else Route(_HEALTH, self._report_health)

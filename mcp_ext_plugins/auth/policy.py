@@ -1,0 +1,93 @@
+"""What is protected, and who may do what with it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr
+
+from mcp_ext_plugins.auth.clients import KnownClient
+from mcp_ext_plugins.auth.options import Options, Scopes, Secret, SecureUrl
+from mcp_ext_plugins.auth.signing_key import SHORTEST
+
+
+def _without_query(url: str) -> str:
+    if "?" in url:
+        raise ValueError("write the URL that clients use, with no query")
+    return url
+
+
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < SHORTEST:
+        raise ValueError(f"it needs {SHORTEST} characters or more. Make one with: openssl rand -hex 32")
+    return key
+
+
+class SharedOptions(Options):
+    """The options of the one authorization server that both extensions share."""
+
+    resource: Annotated[SecureUrl, AfterValidator(_without_query)] | None = None
+    """The URL at which clients reach the MCP endpoint. Its origin is the authorization server's issuer."""
+    signing_key: Annotated[Secret, AfterValidator(_long_enough)] | None = None
+    token_lifetime: Annotated[timedelta, Field(ge=timedelta(seconds=1), le=timedelta(days=1))] = timedelta(minutes=15)
+    required_scopes: Scopes = ()
+    tool_scopes: dict[str, Scopes] = Field(default_factory=dict)
+
+
+class Granted(NamedTuple):
+    claims: dict[str, Any]
+    """Who the token stands for."""
+    scopes: Sequence[str]
+    """The most that it may carry."""
+
+
+class Grant(Protocol):
+    """One way to obtain a token."""
+
+    @property
+    def grant_type(self) -> str: ...
+
+    @property
+    def profiles(self) -> Sequence[str]: ...
+
+    @property
+    def clients(self) -> Sequence[KnownClient]: ...
+
+    async def redeem(self, form: Mapping[str, str], client: KnownClient, policy: "Policy") -> Granted: ...
+
+    def vouches_for(self, claims: Mapping[str, Any], policy: "Policy") -> bool:
+        """Whether a token with these claims is of this grant's kind, and from a source that is still trusted."""
+
+
+class Policy:
+    def __init__(self, resource: str, options: SharedOptions, grants: Sequence[Grant]) -> None:
+        url = urlsplit(resource)
+        self.resource = resource
+        self.issuer = f"{url.scheme}://{url.netloc}"
+        self.options = options
+        self.grants = grants
+
+    @cached_property
+    def scopes(self) -> list[str]:
+        """All that the config asks for."""
+        for_tools = (scope for scopes in self.options.tool_scopes.values() for scope in scopes)
+        return list(dict.fromkeys([*self.options.required_scopes, *for_tools]))
+
+    def is_our_resource(self, url: object) -> bool:
+        """Clients that parse a URL add a slash to a bare origin."""
+        return isinstance(url, str) and url.removesuffix("/") == self.resource.removesuffix("/")
+
+    def scopes_for(self, tool: object) -> tuple[str, ...]:
+        own = self.options.tool_scopes.get(tool, ()) if isinstance(tool, str) else ()
+        return self.options.required_scopes + own
+
+    def would_still_grant(self, client_id: str, claims: Mapping[str, Any], scopes: Sequence[str]) -> bool:
+        """So that what is taken out of the config is taken from tokens and stored calls too."""
+        return any(
+            client.id == client_id and all(map(client.may_have, scopes))
+            for grant in self.grants
+            if grant.vouches_for(claims, self)
+            for client in grant.clients
+        )

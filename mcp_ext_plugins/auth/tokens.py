@@ -1,0 +1,70 @@
+"""Our access tokens: JWTs (RFC 9068) that only hosts with the same key and resource can make or check."""
+
+import hmac
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import jwt
+from mcp.server.auth.provider import AccessToken
+
+from mcp_ext_plugins.auth.policy import Policy
+from mcp_ext_plugins.auth.signing_key import stored_key
+
+_ALGORITHM = "HS256"
+_REMEMBERED = 10_000
+
+
+class Tokens:
+    def __init__(self, policy: Policy) -> None:
+        given = policy.options.signing_key
+        key = given.get_secret_value() if given else stored_key()
+        # Derived, so that any text will do as a key, and so that another format or resource has another one.
+        self._key = hmac.digest(key.encode(), f"access token, format 1, {policy.resource}".encode(), "sha256")
+        self._policy = policy
+        self.lifetime = int(policy.options.token_lifetime.total_seconds())
+        # A client sends one token many times. A failure raises, so it is not remembered and evicts nothing.
+        self._verified = lru_cache(_REMEMBERED)(self._verify)
+
+    def issue(self, client_id: str, claims: Mapping[str, Any], scopes: Sequence[str]) -> str:
+        now = int(time.time())
+        payload = {
+            **claims,
+            "idp": claims["iss"],
+            "iss": self._policy.issuer,
+            "aud": self._policy.resource,
+            "client_id": client_id,
+            "scope": " ".join(scopes),
+            "iat": now,
+            "exp": now + self.lifetime,
+            "jti": secrets.token_urlsafe(12),
+        }
+        return jwt.encode(payload, self._key, _ALGORITHM, {"typ": "at+jwt"})
+
+    def read(self, token: str) -> AccessToken | None:
+        """None unless it is good now. Its `iss` claim is whoever vouched for its subject, as a principal needs."""
+        try:
+            verified = self._verified(token)
+        except jwt.PyJWTError:
+            return None
+        return verified if time.time() < (verified.expires_at or 0) else None
+
+    def _verify(self, token: str) -> AccessToken:
+        policy = self._policy
+        # The replica that issued it may have a clock that is ahead of ours.
+        claims = jwt.decode(token, self._key, [_ALGORITHM], {"verify_iat": False}, audience=policy.resource)
+        claims["iss"] = claims.pop("idp")
+        client_id, scopes = claims["client_id"], claims["scope"].split()
+        if not policy.would_still_grant(client_id, claims, scopes):
+            raise jwt.InvalidTokenError
+        return AccessToken(
+            token=token,
+            client_id=client_id,
+            scopes=scopes,
+            expires_at=claims["exp"],
+            resource=policy.resource,
+            subject=claims["sub"],
+            claims=claims,
+        )
