@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from mcp import ServerSession
 from mcp_types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, ProgressToken, RequestId
@@ -29,6 +29,7 @@ class Call:
         self.questions: dict[str, JSONRPCRequest] = {}
         """The upstream's open questions, for a client that is asked in rounds."""
         self.is_parked = False
+        self.start_when_answered: Callable[[], Awaitable[None]] | None = None
         self.waits_for_task = False
         """Whether the upstream will answer with a 2025-11-25 task, whose result we fetch for the client."""
         self.task_id: str | None = None

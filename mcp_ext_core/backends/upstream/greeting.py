@@ -43,6 +43,23 @@ async def discover(link: Link) -> None:
     link.greeting = greeting
 
 
+async def let_ask_for_roots(link: Link) -> None:
+    """Servers ask as soon as they are initialized, but a newer client can answer only during a call."""
+    if link.gave_up_on_roots:
+        link.notify("notifications/roots/list_changed")
+    elif link.could_ask_for_roots:
+        return
+    link.could_ask_for_roots, link.gave_up_on_roots = True, False
+    link.finish_handshake()
+    await catch_up(link)
+
+
+async def catch_up(link: Link) -> None:
+    """Give the upstream time to act on what it was sent."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(_ping(link), _SILENCE)
+
+
 async def _ping(link: Link) -> None:
     with suppress(MCPError):
         await link.request("ping")

@@ -60,6 +60,8 @@ class Link:
         """The result of `initialize` or `server/discover`."""
         self.is_initialized = False
         self.knows_roots = False
+        self.could_ask_for_roots = False
+        self.gave_up_on_roots = False
         self.ended: str | None = None
         self.calls: dict[RequestId | None, Call] = {}
         self.by_progress_token: dict[ProgressToken | None, Call] = {}

@@ -13,7 +13,7 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types.methods import INPUT_REQUIRED_METHODS, SPEC_CLIENT_METHODS
 
 from mcp_ext_core import sdk
-from mcp_ext_core.backends.upstream import new_upstream, old_upstream, sessions
+from mcp_ext_core.backends.upstream import greeting, new_upstream, old_upstream, sessions
 from mcp_ext_core.backends.upstream.call import Call
 from mcp_ext_core.backends.upstream.callers import Caller, Profile
 from mcp_ext_core.backends.upstream.catalog import list_tools, note_tools
@@ -162,6 +162,8 @@ class Relay:
         params = old_upstream.params_for(ctx)
         if params and ctx.method in INPUT_REQUIRED_METHODS and params.pop("requestState", None) is not None:
             raise invalid_state()
+        if link.is_private and ctx.method in INPUT_REQUIRED_METHODS and "roots" in caller.profile.capabilities:
+            await greeting.let_ask_for_roots(link)
         demands_task = False
         if params and ctx.method == "tools/call":
             params.pop("task", None)
@@ -190,15 +192,19 @@ class Relay:
         link.finish_handshake()
         call = Call(ctx.method, caller, wants_privacy=_wants_privacy(ctx, caller, group))
         call.session, call.waits_for_task = ctx.session, waits_for_task
-        link.start(call, params, _headers(ctx, link, params) if link.is_http and link.is_modern else {})
-        if group.held_questions and ctx.method in INPUT_REQUIRED_METHODS:
+        if group.held_questions and ctx.method in INPUT_REQUIRED_METHODS:  # The call may depend on the roots.
             call.questions, group.held_questions = group.held_questions, {}
             call.put(next(iter(call.questions.values())))
+            call.start_when_answered = partial(_start_late, link, call, params)
+        else:
+            link.start(call, params, _headers(ctx, link, params) if link.is_http and link.is_modern else {})
         return await self._follow(ctx, caller, group, link, call)
 
     async def _follow(self, ctx: Context, caller: Caller, group: Group, link: Link, call: Call) -> dict[str, Any]:
         """Deliver what comes for `call`, until it is answered or has to wait for the client."""
         try:
+            if call.start_when_answered and not call.questions:
+                await call.start_when_answered()
             while True:
                 message = await call.next()
                 if isinstance(message, types.JSONRPCNotification):
@@ -233,6 +239,12 @@ class Relay:
         elif call.task_id and isinstance(meta := result.get("_meta"), dict):
             meta.pop(_RELATED_TASK, None)
         return result
+
+
+async def _start_late(link: Link, call: Call, params: Mapping[str, Any] | None) -> None:
+    call.start_when_answered = None
+    await greeting.catch_up(link)
+    link.start(call, params)
 
 
 async def _deliver(ctx: Context, call: Call, message: types.JSONRPCNotification) -> None:

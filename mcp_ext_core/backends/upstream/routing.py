@@ -101,8 +101,10 @@ class Router:
             link.calls.pop(subscription.id).put(JSONRPCResponse(jsonrpc="2.0", id=subscription.id, result={}))
         elif asking := self._asking.get(request_id):
             asking.cancel()
-        for questions in (self._group.held_questions, *(call.questions for call in link.calls.values())):
-            questions.pop(_key(request_id), None)
+        if self._group.held_questions.pop(_key(request_id), None):
+            link.gave_up_on_roots = True
+        for call in link.calls.values():
+            call.questions.pop(_key(request_id), None)
 
     def _on_question(self, question: JSONRPCRequest, during: RequestId | None) -> None:
         link, owner = self._link, self._group.owner

@@ -16,9 +16,13 @@ from mcp_types import INTERNAL_ERROR, JSONRPCError, JSONRPCMessage, JSONRPCReque
 from mcp_ext_core.backends.upstream.channel import EndedError, Received, SessionGoneError
 from mcp_ext_core.backends.upstream.options import Upstream
 from mcp_ext_core.errors import describe
+from mcp_ext_core.log import logger
 from mcp_ext_core.transports import wire
 
 _CONNECT_TIMEOUT = 30.0
+# The SDK marks these two of its own errors by nothing but their words.
+_STAND_IN = "Server returned an error response"
+_EVENT_TOO_LARGE = "SSE stream failed: Server-sent event exceeded"
 
 
 @dataclass
@@ -68,6 +72,7 @@ class Url:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
+        self._has_answered = False
         self.is_spent = False
         self.has_room = asyncio.Event()
         self.has_room.set()  # Each request has a connection of its own.
@@ -95,26 +100,34 @@ class Url:
                 post, message = self.incoming.last_context[_posting], item.message
                 if isinstance(message, JSONRPCError):
                     message = self._explained(message, post.response, item.metadata)
+                else:
+                    self._has_answered = True
                 return Received(message, post.request_id)
         raise EndedError("closed the connection")
 
     def _explained(self, answer: JSONRPCError, response: httpx2.Response | None, failure: Any) -> JSONRPCError:
         """The upstream's own errors stay. The SDK's stand-ins name no cause, and some read as our own disconnect."""
-        if response is not None and response.is_error:
+        if cause := getattr(failure, "cause", None):
+            self.last_output = describe(cause)
+            # The text of other causes is for the log alone, since it can hold an address.
+            problem = str(cause) if isinstance(cause, _TooLargeError) else type(cause).__name__
+        elif response is not None and response.is_error:
             self.last_output = problem = f"HTTP {response.status_code} {response.reason_phrase}"
             if _has_lost_session(response, answer):
                 self.is_spent = True
                 return SessionGoneError(jsonrpc="2.0", id=answer.id, error=answer.error)
             if response.status_code in (401, 403):
                 problem += ". Check the credentials that the host is configured to send"
-            elif answer.error.message != "Server returned an error response":
+            elif answer.error.message != _STAND_IN:
                 return answer
         elif failure is not None:
-            self.last_output = describe(failure.cause) if failure.cause else answer.error.message
-            # Other causes can quote a header.
-            problem = str(failure.cause) if isinstance(failure.cause, _TooLargeError) else answer.error.message
+            self.last_output = problem = answer.error.message
+        elif answer.error.message.startswith(_EVENT_TOO_LARGE):
+            self.last_output = problem = str(_TooLargeError(self._limit))
         else:
             return answer
+        if self._has_answered:  # Until then, whoever is greeting it reports.
+            logger.warning("A request to the upstream failed: %s", self.last_output)
         return wire.error_reply(answer.id, INTERNAL_ERROR, f"The request to the upstream failed: {problem}")
 
 
@@ -125,7 +138,8 @@ def _has_lost_session(response: httpx2.Response, answer: JSONRPCError) -> bool:
 
 
 class _TooLargeError(httpx2.RequestError):
-    pass
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it sent more than {limit} bytes at once (limits.message_size)")
 
 
 class _LimitedBody(httpx2.AsyncByteStream):
@@ -137,7 +151,7 @@ class _LimitedBody(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._body:
             if (size := size + len(chunk)) > self._limit:
-                raise _TooLargeError(f"it sent more than {self._limit} bytes at once (limits.message_size)")
+                raise _TooLargeError(self._limit)
             yield chunk
 
     async def aclose(self) -> None:

@@ -1,0 +1,106 @@
+"""What can go wrong on the way to a URL."""
+
+import socket
+
+import pytest
+from pydantic import ValidationError
+
+from mcp_ext_core import Host, HostError, Upstream
+from tests.support.hosts import config_file
+from tests.support.processes import LOOPBACK
+from tests.upstream.stage import call, over_http, seen, serving, subscribe, take
+from tests.upstream.web import on_http
+
+
+@pytest.fixture
+def site(stage):
+    with on_http("old", stage.folder) as site:
+        yield site
+
+
+@pytest.fixture
+def client(stage, site, mode):
+    config = config_file(stage.folder, '[limits]\nmessage_size = "100 kB"')
+    with serving(site.url, config) as url, over_http(url, mode) as client:
+        yield client
+
+
+@pytest.mark.parametrize("status", [404, 400])
+def test_a_call_that_a_lost_session_turns_away_runs_once_in_a_new_one(stage, site, client, status):
+    site.lost_session_status = status
+    subscribe(client, "file:///a")
+    site.sessions.clear()
+    seen(client, ["change", "file:///a"])
+    assert len(stage.journal("tools/call")) == 1
+    take(client, "notifications/resources/updated")
+
+
+def test_a_subscription_that_a_lost_session_turns_away_is_made_in_a_new_one(stage, site, client):
+    seen(client)
+    site.sessions.clear()
+    subscribe(client, "file:///a")
+    assert stage.heard("resources/subscribe")["by"] in site.sessions
+
+
+def test_an_upstream_that_keeps_losing_sessions_gets_one_more_try(site, client):
+    site.next_responses = [(404, None)] * 3
+    assert "error" in client.request(*call())
+    assert len(site.next_responses) == 1
+
+
+@pytest.mark.parametrize(
+    ("response", "code", "message"),
+    [
+        (None, -32603, "RemoteProtocolError"),
+        ((503, None), -32603, "HTTP 503 Service Unavailable"),
+        ((401, None), -32603, "HTTP 401 Unauthorized. Check the credentials"),
+        ((400, {"id": None, "error": {"code": -32602, "message": "Bad region"}}), -32602, "Bad region"),
+        ((200, {"id": 1, "result": {"text": "x" * 200_000}}), -32603, "limits.message_size"),
+    ],
+    ids=["hang-up", "503", "401", "400", "large"],
+)
+def test_any_other_failure_is_named_and_not_repeated_and_the_session_stays(site, client, response, code, message):
+    session = seen(client)["by"]
+    site.next_responses = [response]
+    error = client.request(*call())["error"]
+    assert error["code"] == code
+    assert message in error["message"]
+    assert seen(client)["by"] == session
+
+
+def test_an_event_over_the_limit_fails_its_call(client):
+    assert "limits.message_size" in client.request(*call(["text", 200_000]))["error"]["message"]
+    assert seen(client)
+
+
+def test_a_newer_upstream_gets_the_headers_of_its_era_from_an_older_client(stage):
+    with on_http("new", stage.folder) as site, serving(site.url) as url, over_http(url, "legacy") as client:
+        site.next_responses = [(400, {"id": None, "error": {"code": -32020, "message": "The tool has changed"}})]
+        seen(client, region="eu")
+    wanted = {"mcp-protocol-version": "2026-07-28", "mcp-method": "tools/call", "mcp-name": "run"}
+    assert (wanted | {"mcp-param-region": "eu"}).items() <= stage.heard("tools/call")["headers"].items()
+
+
+async def test_a_url_that_cannot_be_reached_is_named_without_its_secrets():
+    with socket.socket() as unheard:
+        unheard.bind((LOOPBACK, 0))
+        address = f"{LOOPBACK}:{unheard.getsockname()[1]}"
+        with pytest.raises(HostError, match=rf"{address}/mcp.*ConnectError") as caught:
+            async with Host(f"http://user:s3cret@{address}/mcp?key=s3cret").running():
+                pass
+    assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"url": "http://"},
+        {"url": "http://host", "command": ["x"]},
+        {"url": "http://host", "headers": {"A": "s3\ncret"}},
+    ],
+)
+def test_an_upstream_that_makes_no_sense_is_refused_without_quoting_it(options):
+    with pytest.raises(ValidationError) as caught:
+        Upstream(**options)
+    assert "cret" not in str(caught.value)
