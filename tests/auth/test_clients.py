@@ -1,0 +1,138 @@
+"""The client halves, against `mcp-ext serve` with a config file."""
+
+import json
+import subprocess
+
+import anyio
+import pytest
+from mcp.client.oauth import OAuthError
+
+from mcp_ext_core import Host, HostError, connect
+from mcp_ext_plugins.auth import ClientCredentialsClient, EnterpriseAuthorizationClient
+from tests.auth.setting import ENTERPRISE, MACHINES, ROBOT, served
+from tests.support.hosts import config_file, listening
+from tests.support.identity_provider import CLIENT, CLIENT_AT_PROVIDER, TOKEN_TYPE, origin_of
+from tests.support.processes import MCP_EXT
+
+
+@pytest.fixture(scope="module")
+def host(provider, tmp_path_factory):
+    # 127.1 is loopback to the system but not to the host, which would refuse it without authentication.
+    with served(provider, tmp_path_factory.mktemp("host"), address="127.1") as host:
+        yield host
+
+
+def user(provider, url, **sign_in):
+    at_provider = {"issuer": provider.issuer, "id": CLIENT_AT_PROVIDER[0], "secret": CLIENT_AT_PROVIDER[1], **sign_in}
+    return EnterpriseAuthorizationClient(issuer=origin_of(url), id=CLIENT[0], secret=CLIENT[1], provider=at_provider)
+
+
+def robot_config(folder, url, secret=ROBOT[1], more=""):
+    options = f'issuer = "{origin_of(url)}"\nid = "robot"\nsecret = {json.dumps(secret)}'
+    return config_file(folder, f'[extensions."{MACHINES}".client]\n{options}\n{more}')
+
+
+async def principal_at(client, **options):
+    return (await client.call_tool("whoami", **options)).structured_content["principal"]
+
+
+async def test_a_user_signs_in_once_for_many_calls_and_connections(provider, host, mode):
+    half = user(provider, host.url, id_token=provider.sign_in("ada", tenant="acme", scope="pay"))
+    provider.exchanges.clear()
+    for _ in range(2):
+        async with connect(host.url, half, mode=mode) as client:
+            assert await principal_at(client) == [provider.issuer, "acme", "ada"]
+            assert (await client.call_tool("pay")).content[0].text == "paid"
+    [form] = provider.exchanges
+    assert (form["audience"], form["resource"]) == (origin_of(host.url), host.url)
+    assert CLIENT[1] not in host.stderr()
+
+
+async def test_a_sign_in_can_come_from_a_file_a_function_or_a_refresh_token(provider, host, tmp_path):
+    async def sign_in():
+        return provider.sign_in()
+
+    (path := tmp_path / "token").write_text(f"\ufeff{provider.sign_in()}\r\n", encoding="utf-8")
+    for name, value in {"id_token_file": path, "id_token": sign_in, "refresh_token": provider.sign_in()}.items():
+        async with connect(host.url, user(provider, host.url, **{name: value})) as client:
+            assert (await principal_at(client))[2] == "ada"
+        assert provider.exchanges[-1]["subject_token_type"] == TOKEN_TYPE + name.removesuffix("_file")
+
+
+async def test_an_expired_token_is_renewed_in_the_same_session(provider, tmp_path):
+    with served(provider, tmp_path, shared='token_lifetime = "3s"') as host:
+        async with connect(host.url, user(provider, host.url, id_token=provider.sign_in()), mode="legacy") as client:
+            exchanges = len(provider.exchanges)
+            await anyio.sleep(3)
+            assert (await principal_at(client))[2] == "ada"
+            assert len(provider.exchanges) > exchanges
+
+
+async def test_a_missing_scope_fails_that_call_alone(provider, host):
+    async with connect(host.url, user(provider, host.url, id_token=provider.sign_in())) as client:
+        with pytest.raises(OAuthError) as caught:
+            await client.call_tool("pay")
+        assert caught.value.error_code == "insufficient_scope"
+        assert await principal_at(client)
+
+
+async def test_the_providers_refusal_reaches_the_caller(provider, host):
+    with pytest.raises(OAuthError, match="identity provider refused") as caught:
+        async with connect(host.url, user(provider, host.url, id_token="stale")):
+            pass
+    assert (caught.value.error_code, caught.value.description) == ("invalid_grant", "Sign in again")
+
+
+async def test_credentials_go_to_no_other_issuer(provider, host):
+    provider.exchanges.clear()
+    with pytest.raises(OAuthError, match="not your client's issuer"):
+        async with connect(host.url, ClientCredentialsClient(issuer=provider.issuer, id=ROBOT[0], secret=ROBOT[1])):
+            pass
+    assert provider.exchanges == []
+
+
+def test_call_and_inspect_use_the_config_file(host, tmp_path):
+    def run(*words, **options):
+        command = [*MCP_EXT, *words, "--config", robot_config(tmp_path, host.url, **options)]
+        return subprocess.run(command, capture_output=True, encoding="utf-8")
+
+    assert ENTERPRISE in json.loads(run("inspect", host.url, "--json").stdout)["extensions"]
+    assert json.loads(run("call", host.url, "tools/call", '{"name": "pay"}').stdout)["content"][0]["text"] == "paid"
+    refused = run("inspect", host.url, secret="mistyped")
+    assert (refused.returncode, "invalid_client" in refused.stderr, "mistyped" in refused.stderr) == (1, True, False)
+
+
+async def test_a_url_upstream_uses_the_config_file(host, tmp_path, mode):
+    with listening(Host(host.url, config=robot_config(tmp_path, host.url)).asgi()) as gateway:
+        async with connect(gateway, mode=mode) as client:
+            assert await principal_at(client) == [origin_of(host.url), None, "robot"]
+
+
+async def test_an_upstream_that_refuses_the_credentials_stops_the_start(host, tmp_path):
+    with pytest.raises(HostError, match="invalid_client"):
+        async with Host(host.url, config=robot_config(tmp_path, host.url, "mistyped")).running():
+            pass
+
+
+async def test_two_halves_with_credentials_are_one_too_many(provider, host, tmp_path):
+    with pytest.raises(HostError, match="both have credentials"):
+        async with connect(host.url, user(provider, host.url, id_token="t"), config=robot_config(tmp_path, host.url)):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ('id = "a"\nsecret = "hush"', "issuer"),
+        ('issuer = "http://example.com"\nid = "a"\nsecret = "hush"', "https://"),
+        ('issuer = "https://example.com"\nid = "a"', "exactly one of"),
+        ('issuer = "https://example.com"\nid = "a"\nprivate_key = "hush"', "PEM private key"),
+        ('issuer = "https://example.com"\nid = "a"\nsecret = "hush"', "provider is missing"),
+    ],
+)
+async def test_incomplete_options_are_refused_before_any_request(host, tmp_path, options, message):
+    config = config_file(tmp_path, f'[extensions."{ENTERPRISE}".client]\n{options}')
+    with pytest.raises(HostError, match=message) as caught:
+        async with connect(host.url, config=config):
+            pass
+    assert "hush" not in str(caught.value)
