@@ -9,28 +9,22 @@ Each page gets an empty folder that holds a copy of docs/examples/, and its fenc
 - `python` and `mcp-ext` are those of the test environment, with no extension installed. `pip install FOLDER` and
   `pip uninstall -y NAME` work, print nothing, fetch no dependencies and affect this page alone.
 - Every `toml`, `json` and `python` block must parse. Other blocks (`sh`, `text`) are not run.
+
+The tutorial makes environments of its own, so tests/test_tutorial.py runs it.
 """
 
-import ast
-import json
 import os
 import re
 import shutil
-import subprocess
 import sys
-import textwrap
-import tomllib
 from pathlib import Path
 
 import pytest
 
-from tests.support.processes import environment, require_program
+from tests.support.pages import BLOCK, run_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PARSERS = {"toml": tomllib.loads, "json": json.loads, "python": ast.parse}
-BLOCK = re.compile(r"^( *)```(?P<language>\w*)(?P<info>.*)\n(?P<body>(?:.*\n)*?)\1```$", re.MULTILINE)
-COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 PIP = """
 pip() {
     case $1 in
@@ -41,10 +35,8 @@ pip() {
 }
 """
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-
-@every_page
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "tutorial.md"], ids=lambda page: page.name)
 def test_examples_do_what_the_page_says(page, tmp_path):
     folder = tmp_path / "work"
     shutil.copytree(ROOT / "docs" / "examples", folder / "docs" / "examples")
@@ -54,36 +46,10 @@ def test_examples_do_what_the_page_says(page, tmp_path):
         "XDG_CONFIG_HOME": tmp_path / "config",
         "XDG_DATA_HOME": tmp_path / "data",
     }
-    for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
-        body = textwrap.dedent(block["body"])
-        if parse := PARSERS.get(block["language"]):
-            parse(body)
-        if title := re.search(r'title="(.+?)"', block["info"]):
-            (folder / title[1]).parent.mkdir(parents=True, exist_ok=True)
-            (folder / title[1]).write_text(body, encoding="utf-8")
-        elif block["language"] == "console":
-            assert body.startswith("$ "), f"A console block starts with a command:\n{body}"
-            for command, expected in COMMAND.findall(body):
-                check_command(command, expected, folder, variables)
+    run_page(page, folder, variables, PIP)
 
 
-def check_command(command, expected, folder, variables):
-    done = subprocess.run(
-        [require_program("bash"), "-o", "pipefail", "-c", PIP + command],
-        cwd=folder,
-        env=environment(variables),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-    )
-    report = f"$ {command}\n{done.stdout}(exit status {done.returncode})\nThe page says:\n{expected}"
-    pattern = ".*".join(re.escape(" ".join(part.split())) for part in expected.split("..."))
-    assert re.fullmatch(pattern, " ".join(done.stdout.split())), report
-    assert (done.returncode != 0) == ("Error:" in expected), report
-
-
-@every_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_heading(page):
     broken = []
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):

@@ -21,8 +21,8 @@ class AddedCommand(click.Command):
 
     def __init__(self, name: str, points: "list[EntryPoint]") -> None:
         self._points = points
-        self._modules = " and ".join(sorted(point.value.partition(":")[0] for point in points))
-        super().__init__(printable(name), help=printable(f"Added by {self._modules}."))
+        self._adders = " and ".join(sorted(map(_adder, points)))
+        super().__init__(printable(name), help=printable(f"Added by {self._adders}."))
 
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
@@ -40,7 +40,7 @@ class AddedCommand(click.Command):
 
         point, *rivals = self._points
         if rivals:
-            raise HostError(f"The command {self.name} is added by {self._modules}. Uninstall all but one.")
+            raise HostError(f"The command {self.name} is added by {self._adders}. Uninstall all but one.")
         problem = f"The command {self.name} ({point.value})"
         try:
             with trusted_imports():
@@ -50,6 +50,14 @@ class AddedCommand(click.Command):
         if not isinstance(command, click.Command):
             raise HostError(f"{problem} is not a click command. Its author must add @click.command()")
         return command
+
+
+def _adder(point: "EntryPoint") -> str:
+    from mcp_ext_core.registry.metadata import read_metadata
+
+    distribution: Any = point.dist
+    metadata = read_metadata(distribution)
+    return metadata["Name"] if metadata else point.value
 
 
 def added_commands() -> list[AddedCommand]:

@@ -9,7 +9,7 @@ from mcp_ext_core.cli.parameters import config_option, json_option
 from mcp_ext_core.errors import HostError
 
 
-@click.command()
+@click.command(short_help="Write a project for a new extension.")
 @click.argument("identifier", metavar="ID")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @click.option("--source", metavar="PATH|URL", help="Where the project gets mcp-ext. Default: where this one came from.")
@@ -31,7 +31,7 @@ def new(identifier: str, folder: Path | None, source: str | None, config: str | 
         )
 
 
-@click.command()
+@click.command(short_help="Find faults in an extension, a project or a wheel.")
 @click.argument("subject", metavar="[ID|DIR|WHEEL]", required=False, type=click.Path(readable=False))
 @click.option("--target", metavar="FILE|URL", help="The server to try it on. Default: a small one of our own.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")

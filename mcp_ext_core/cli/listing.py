@@ -1,5 +1,7 @@
 """`list` and `show`."""
 
+from typing import Any
+
 import click
 
 from mcp_ext_core.cli.output import compact, print_json, print_table, print_text, stray_output_to_stderr
@@ -43,7 +45,7 @@ def list_extensions(as_json: bool, enable: list[str], disable: list[str], config
 @switch_options
 @config_option
 def show(typed: str, as_json: bool, enable: list[str], disable: list[str], config: str | None) -> None:
-    """Describe an extension: its status, options and methods."""
+    """Describe an extension: its status, order, options and methods."""
     from mcp_ext_core.cli.describing import describe_extension
 
     with stray_output_to_stderr():
@@ -51,19 +53,30 @@ def show(typed: str, as_json: bool, enable: list[str], disable: list[str], confi
     if as_json:
         print_json(facts)
     else:
-        tables = {name: facts.pop(name, None) for name in ("options", "methods")}
-        print_table(
-            (name.replace("_", " ").capitalize(), value if isinstance(value, str) else compact(value))
-            for name, value in facts.items()
-            if value or value == {}
-        )
-        for name, rows in tables.items():
-            if rows:
-                print_text()
-                columns = list(rows[0])
-                header = [name[:-1].upper(), *(column.upper() for column in columns[1:])]
-                print_table(([row[column] for column in columns] for row in rows), header)
-        if facts["status"] == "disabled":
-            print_text(f"\nTo load it and see its options and methods, add: --with {facts['id']}")
+        _print_facts(dict(facts))
     if facts["status"] not in ("enabled", "disabled"):
         raise SystemExit(1)
+
+
+def _print_facts(facts: dict[str, Any]) -> None:
+    tables = {name: facts.pop(name, None) for name in ("options", "methods")}
+    if order := facts.get("order"):
+        place = order.index(facts["id"])
+        inside, outside = (", ".join(others) for others in (order[:place], order[place + 1 :]))
+        facts["order"] = f"{place + 1} of {len(order)}{inside and f'; inside {inside}'}"
+        facts["order"] += outside and f"; outside {outside}"
+    print_table((name.replace("_", " ").capitalize(), _text(it)) for name, it in facts.items() if it or it == {})
+    for name, rows in tables.items():
+        if rows:
+            print_text()
+            columns = [column for column in rows[0] if not column.endswith("_schema")]
+            header = [name[:-1].upper(), *(column.upper() for column in columns[1:])]
+            print_table(([row[column] for column in columns] for row in rows), header)
+    if facts["status"] == "disabled":
+        print_text(f"\nTo load it and see its options and methods, add: --with {facts['id']}")
+
+
+def _text(fact: Any) -> str:
+    if isinstance(fact, list):
+        return ", ".join(fact)
+    return fact if isinstance(fact, str) else compact(fact)

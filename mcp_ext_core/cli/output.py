@@ -1,9 +1,10 @@
 """Data for stdout: tables and JSON. What a plugin or a server wrote stays text."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import click
@@ -13,8 +14,17 @@ from mcp_ext_core.errors import printable
 _COLOURS = {"enabled": "green", "invalid": "red", "conflict": "red", "incompatible": "red", "failed": "red"}
 
 
-def stray_output_to_stderr() -> AbstractContextManager[object]:
-    return redirect_stdout(sys.stderr)
+@contextmanager
+def stray_output_to_stderr() -> Iterator[None]:
+    """The descriptor too, which child processes and C libraries write to."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def print_json(value: Any) -> None:

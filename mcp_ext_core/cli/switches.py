@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mcp_ext_core.registry.config import Config
 
 
-@click.command()
+@click.command(short_help="Turn an extension on.")
 @id_argument
 @config_option
 def enable(typed: str, config: str | None) -> None:
@@ -20,7 +20,7 @@ def enable(typed: str, config: str | None) -> None:
     _switch(typed, config, on=True)
 
 
-@click.command()
+@click.command(short_help="Turn an extension off.")
 @id_argument
 @config_option
 def disable(typed: str, config: str | None) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from mcp_ext_core.cli import main
 from tests.support.processes import environment, require_program
 from tests.support.sites import imported, install_hello, install_plugin
 
@@ -38,14 +39,12 @@ def completions(cli, line):
     return [row.partition(",")[2] for row in cli(env=variables).stdout.split()]
 
 
-@pytest.mark.parametrize("command", ["list", "show", "enable", "disable", "serve", "inspect", "call", "completion"])
+@pytest.mark.parametrize("command", list(main.commands))
 def test_every_command_takes_a_config_file(cli, command):
     assert "--config FILE" in cli(command, "--help").stdout
 
 
 def test_the_manual_has_every_command_and_option():
-    from mcp_ext_core.cli import main
-
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
     words = {f"mcp-ext {name}" for name in main.commands}
     words |= {flag for it in main.commands.values() for param in it.params for flag in param.opts if flag[0] == "-"}
@@ -83,7 +82,7 @@ def test_a_failure_exits_with_1_and_shows_its_traceback_only_on_request(cli):
 
 def test_an_added_command_is_listed_unimported_and_runs(site, cli):
     install_command(site, "notes = a_ext:notes")
-    assert "notes Added by a_ext." in " ".join(cli("--help").stdout.split())
+    assert "notes Added by a-ext." in " ".join(cli("--help").stdout.split())
     assert imported(site) == []
     assert cli("notes", "add", "milk").stdout == "added milk\n"
     assert cli("notes", "add", "", status=1).stderr == "Error: The note is empty.\n"
@@ -104,7 +103,7 @@ def test_an_added_command_replaces_neither_ours_nor_anothers(site, cli):
     install_command(site, "list = a_ext:notes\nnotes = a_ext:notes")
     install_command(site, "notes = b_ext:notes", "com.example/b")
     assert json.loads(cli("list", "--json").stdout)[0]["id"] == "com.example/a"
-    assert "added by a_ext and b_ext" in cli("notes", status=1).stderr
+    assert "added by a-ext and b-ext" in cli("notes", status=1).stderr
 
 
 def test_commands_and_ids_are_completed(site, cli):

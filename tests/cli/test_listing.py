@@ -76,9 +76,44 @@ def test_show_describes_options_and_methods_and_reveals_no_secret(site, cli, tmp
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert 'Descriptor {"version": "1.0"}' in lines
     assert 'token str "none" Opens the door' in lines
-    assert "com.example/a/open door: int, wide?: bool Open a door." in lines
+    assert "com.example/a/open door: int, wide?: bool dict Open a door." in lines
     assert "hunter" not in done.stdout + done.stderr
     assert done.stderr == "noise\n"
+
+
+def test_show_gives_schemas_stages_and_the_place_in_the_order(site, cli):
+    body = """
+        '''Opens doors.'''
+        wait: timedelta = timedelta(seconds=5)
+        '''How long to hold it.'''
+
+        @method("com.example/b/open")
+        async def open(self, door: int) -> Opened: ...
+
+        @intercept("tools/call", stage="front")
+        async def watch(self, ctx, call_next): ...
+    """
+    prelude = """
+        import os
+        from datetime import timedelta
+        from pydantic import BaseModel
+        os.write(1, b"noise")
+        class Opened(BaseModel):
+            wide: bool
+    """
+    install_plugin(site, "com.example/a")
+    install_plugin(site, "com.example/b", body, prelude=prelude)
+    install_plugin(site, "com.example/c", critical=True)
+    assert {
+        "Summary Opens doors.",
+        "Order 3 of 3; inside com.example/c, com.example/a",
+        "Intercepts tools/call (front)",
+        'wait timedelta "PT5S" How long to hold it.',
+        "com.example/b/open door: int {wide: bool}",
+    } <= {" ".join(line.split()) for line in cli("show", "b").stdout.splitlines()}
+    [method] = json.loads(cli("show", "b", "--json").stdout)["methods"]
+    assert method["params_schema"]["properties"]["door"]["type"] == "integer"
+    assert method["result_schema"]["required"] == ["wide"]
 
 
 def test_show_lists_the_options_of_an_extension_that_lacks_one(site, cli):

@@ -9,7 +9,6 @@ from pydantic import BaseModel, PydanticUserError, SecretStr, TypeAdapter, Valid
 
 from mcp_ext_core.cli.checking.findings import Finding
 from mcp_ext_core.dispatch.parts import Parts
-from mcp_ext_core.errors import describe
 from mcp_ext_core.extension.base import Extension
 from mcp_ext_core.extension.options import explain
 from mcp_ext_core.registry.ids import is_reserved
@@ -17,11 +16,11 @@ from mcp_ext_core.registry.ids import is_reserved
 _SECRET_NAME = re.compile(r"(secret|token|password|api_?key|private_key)$", re.IGNORECASE)
 
 
-def check(parts: Parts, requires_host: bool) -> Iterator[Finding]:
+def check(parts: Parts, descriptor: dict[str, Any], requires_host: bool) -> Iterator[Finding]:
     if isinstance(parts.extension, Extension) and not requires_host:
         yield Finding("packaging", 'imports mcp-ext without requiring it. Add "mcp-ext" to `dependencies`', "warning")
     yield from _check_defaults(type(parts.extension))
-    yield from _check_descriptor(parts)
+    yield from _check_for_secrets(parts.extension, json.dumps(descriptor))
     yield from _check_methods(parts)
 
 
@@ -39,13 +38,8 @@ def _check_defaults(cls: type) -> Iterator[Finding]:
             yield Finding("options", f"{problem}. Correct one of the two", "warning")
 
 
-def _check_descriptor(parts: Parts) -> Iterator[Finding]:
-    try:
-        advertised = json.dumps(parts.descriptor())
-    except Exception as error:
-        yield Finding("descriptor", f"has no valid descriptor ({describe(error)}). Return JSON data from settings()")
-        return
-    for name, value in vars(parts.extension).items():
+def _check_for_secrets(extension: object, advertised: str) -> Iterator[Finding]:
+    for name, value in vars(extension).items():
         is_secret = isinstance(value, SecretStr) or _SECRET_NAME.search(name)
         text = value.get_secret_value() if isinstance(value, SecretStr) else value
         if is_secret and isinstance(text, str) and text and json.dumps(text) in advertised:

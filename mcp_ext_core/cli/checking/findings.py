@@ -1,5 +1,6 @@
 """What a check finds."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -14,6 +15,11 @@ class Finding:
     message: str
     """The fault and its fix, worded to follow the extension's name."""
     level: Literal["error", "warning"] = "error"
+
+
+def without_disabling(reason: str) -> str:
+    """The host tells an operator to turn a faulty extension off, which is no fix for its author."""
+    return re.sub(r"(, or run|\. Run): mcp-ext disable \S+", "", reason)
 
 
 @dataclass

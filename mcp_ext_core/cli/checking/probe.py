@@ -12,12 +12,13 @@ skip_unreadable_entry_points()  # Before the SDK's import, which one such file w
 # ruff: noqa: E402
 
 from mcp_ext_core.cli.checking import declarations
-from mcp_ext_core.cli.checking.findings import Finding, Topic
+from mcp_ext_core.cli.checking.findings import Finding, without_disabling
 from mcp_ext_core.cli.checking.supervisor import Job
 from mcp_ext_core.cli.checking.trial import Trial
-from mcp_ext_core.cli.checking.witness import Witness
-from mcp_ext_core.dispatch.loading import contained, import_entry, load_alone
+from mcp_ext_core.cli.checking.witness import Witness, located
+from mcp_ext_core.dispatch.loading import LeftOutError, import_entry, load_alone
 from mcp_ext_core.dispatch.roster import Roster
+from mcp_ext_core.errors import describe
 from mcp_ext_core.registry.config import Config
 from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.metadata import trusted_imports
@@ -27,18 +28,17 @@ _SLOW_IMPORT_SECONDS = 1.0
 
 
 def probe(entry: Entry, job: Job, witness: Witness) -> None:
-    absent: list[Entry] = []
-    with witness.step("import", "it was imported"), trusted_imports(), contained(entry, absent):
-        started = time.monotonic()
-        import_entry(entry)
-        if (seconds := time.monotonic() - started) > _SLOW_IMPORT_SECONDS:
-            fix = "Move slow work and heavy imports into extension_lifespan() or the functions that need them"
-            witness.found(Finding("import", f"takes {seconds:.1f} s to import, in every client too. {fix}", "warning"))
-    if _any_left_out(entry, absent, "import", witness):
-        return
+    with witness.step("import", "it was imported"), trusted_imports():
+        if not _imports(entry, witness):
+            return
     with witness.step("options", "it was constructed"):
         config, roster = _load_with_requirements(entry, job)
-    if _any_left_out(entry, roster.absent, "options", witness):
+    if left_out := [other for other in roster.absent if other.required]:
+        for other in left_out:
+            reason, is_itself = without_disabling(other.reason or ""), other.id == entry.id
+            witness.found(
+                Finding("options", reason) if is_itself else Finding("start", f"requires {other}, which {reason}")
+            )
         return
     parts = next((parts for parts in roster.active if parts.entry.id == entry.id), None)  # None for a client half.
     if parts:
@@ -47,10 +47,32 @@ def probe(entry: Entry, job: Job, witness: Witness) -> None:
         return
     if parts:
         with witness.step("descriptor", "its descriptor was read"):
-            findings = list(declarations.check(parts, job.requires_host))
-        for finding in findings:
+            try:
+                descriptor = parts.descriptor()
+            except Exception as error:
+                problem = f"has no valid descriptor ({describe(error)})"
+                witness.found(Finding("descriptor", f"{problem}. Return JSON data from settings()"))
+                return
+        for finding in declarations.check(parts, descriptor, job.requires_host):
             witness.found(finding)
     asyncio.run(Trial(entry.id, parts, config, job.target, witness).run())
+
+
+def _imports(entry: Entry, witness: Witness) -> bool:
+    started = time.monotonic()
+    try:
+        import_entry(entry)
+    except LeftOutError as error:
+        witness.found(Finding("id", error.reason))
+        return False
+    except BaseException as error:  # It may call sys.exit.
+        fix = "Correct the code, its dependencies or the entry point"
+        witness.found(Finding("import", f"cannot be imported ({located(error)}). {fix}"))
+        return False
+    if (seconds := time.monotonic() - started) > _SLOW_IMPORT_SECONDS:
+        fix = "Move slow work and heavy imports into extension_lifespan() or the functions that need them"
+        witness.found(Finding("import", f"takes {seconds:.1f} s to import, in every client too. {fix}", "warning"))
+    return True
 
 
 def _load_with_requirements(entry: Entry, job: Job) -> tuple[Config, Roster]:
@@ -67,17 +89,6 @@ def _load_with_requirements(entry: Entry, job: Job) -> tuple[Config, Roster]:
         if required <= sections.keys():
             return config, roster
         sections = {name: {**given.sections.get(name, {}), "enabled": True} for name in required} | sections
-
-
-def _any_left_out(entry: Entry, absent: list[Entry], topic: Topic, witness: Witness) -> bool:
-    left_out = [other for other in absent if other.required or (other.id == entry.id and other.status != "disabled")]
-    for other in left_out:
-        reason = (other.reason or "").removesuffix(f", or run: {other.disable_command}")
-        if other.id == entry.id:
-            witness.found(Finding(topic, reason))
-        else:
-            witness.found(Finding("start", f"requires {other}, which {reason}"))
-    return bool(left_out)
 
 
 def main() -> None:

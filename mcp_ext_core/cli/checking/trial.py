@@ -10,7 +10,7 @@ from mcp.server import MCPServer, MethodBinding
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from mcp_ext_core import sdk
-from mcp_ext_core.cli.checking.findings import Finding
+from mcp_ext_core.cli.checking.findings import Finding, without_disabling
 from mcp_ext_core.cli.checking.witness import Witness
 from mcp_ext_core.client import Client
 from mcp_ext_core.dispatch.parts import Parts
@@ -51,8 +51,9 @@ class Trial:
                 connection = connect_isolated(target=target, config=self.config, declare=declare, mode=MODES[era])
                 client = await stack.enter_async_context(connection)
             except Exception as error:
-                cause = witness.take_fault() or describe(error).splitlines()[-1].strip()
-                witness.found(Finding("start", f"cannot be served to a {era} client, so correct this: {cause}"))
+                heading, *causes = (witness.take_fault() or without_disabling(describe(error))).splitlines()
+                cause = "; ".join(map(str.strip, causes)) or heading
+                witness.found(Finding("start", f"cannot be served to a {era} client: {cause}"))
                 return False
         if self.parts and not client.supports(self.identifier):
             problem = f"is not advertised to a {era} client ({witness.take_fault() or 'an interceptor removed it'})"

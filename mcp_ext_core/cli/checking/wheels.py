@@ -35,7 +35,8 @@ def build(project: Path, folder: Path) -> Path:
     except subprocess.TimeoutExpired:
         raise HostError(f"{project} was not built in {_BUILD_SECONDS} s. Build its wheel, and check that.") from None
     except subprocess.CalledProcessError as error:
-        said = "\n".join(error.output.decode(errors="replace").splitlines()[-25:])
+        output = re.sub(r"(?m)^(Traceback .*\n( .*\n)*|TIP .*\n)", "", error.output.decode(errors="replace"))
+        said = "\n".join(output.splitlines()[-25:])
         raise HostError(f"{project} cannot be built. Correct what its build backend reports:\n{said}") from None
     return next(folder.glob("*.whl"))
 

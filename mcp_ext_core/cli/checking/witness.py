@@ -14,6 +14,12 @@ from mcp_ext_core.cli.checking.findings import Finding, Topic
 from mcp_ext_core.errors import describe, first_leaf
 
 
+def located(error: BaseException) -> str:
+    frames = traceback.extract_tb(first_leaf(error).__traceback__)[-1:]
+    places = [f"{frame.filename}:{frame.lineno}" for frame in frames if not frame.filename.startswith("<")]
+    return ", at ".join([describe(error), *places])
+
+
 class Witness(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.ERROR)
@@ -47,12 +53,9 @@ class Witness(logging.Handler):
             self._faults.append(record.exc_info[1])
 
     def take_fault(self) -> str | None:
-        """The first exception that was logged since the last call, and where it was raised. Clients see neither."""
+        """The first exception that was logged since the last call. Clients are not told of it."""
         faults, self._faults = self._faults, []
-        if not faults:
-            return None
-        frames = traceback.extract_tb(first_leaf(faults[0]).__traceback__)[-1:]
-        return ", at ".join([describe(faults[0]), *(f"{frame.filename}:{frame.lineno}" for frame in frames)])
+        return located(faults[0]) if faults else None
 
     def _bytes_printed(self) -> int:
         sys.stdout.flush()

@@ -45,9 +45,8 @@ class Project:
             raise HostError(f"The prefix of {identifier} is for official extensions. Use your own domain, reversed.")
         if len(identifier) > _LONGEST_ID or len(identifier.partition("/")[2]) > _LONGEST_NAME:
             raise HostError(f"Choose an ID of at most {_LONGEST_ID} characters, {_LONGEST_NAME} of them in its name.")
-        if source:
-            return cls(identifier, source := typed_source(source), source)
-        return cls(identifier, source := source_of("mcp-ext"), reachable_source(source))
+        source = typed_source(source) if source else source_of("mcp-ext")
+        return cls(identifier, source, reachable_source(source))
 
     @property
     def distribution(self) -> str:
