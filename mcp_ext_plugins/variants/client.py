@@ -15,13 +15,14 @@ from mcp_types import INVALID_PARAMS
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
+from mcp_ext_core import HostError
 from mcp_ext_plugins.variants.protocol import IDENTIFIER, INVALID_VARIANT, META_KEY, VariantHints, VariantInfo
 from mcp_ext_plugins.variants.schemas import Schemas
 
 _in_use: ContextVar["dict[VariantSelector, str] | None"] = ContextVar("mcp_ext_variants_in_use", default=None)
 
 
-class VariantError(MCPError):
+class VariantError(HostError):
     """A variant was selected that the server does not offer. Nothing was sent."""
 
 
@@ -147,10 +148,10 @@ class VariantSelector:
 
     def _checked(self, variant_id: str) -> str:
         if not self._by_id:
-            raise VariantError(INVALID_PARAMS, f"Cannot select the variant {variant_id!r}: the server has no variants")
+            raise VariantError(f"Cannot select the variant {variant_id!r}: the server has no variants")
         if (info := self._by_id.get(variant_id)) is None:
             offered = ", ".join(self._by_id)
-            raise VariantError(INVALID_PARAMS, f"Cannot select the variant {variant_id!r}. Use one of: {offered}")
+            raise VariantError(f"Cannot select the variant {variant_id!r}. Use one of: {offered}")
         if info.status == "deprecated" and variant_id not in self._warned:
             self._warned.add(variant_id)
             warnings.warn(_deprecated(info), VariantWarning, 3)

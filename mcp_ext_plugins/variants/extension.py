@@ -21,7 +21,7 @@ from mcp_ext_plugins.variants.variant import Variant
 class Variants(Extension):
     """Serves several variants of a server behind one endpoint."""
 
-    identifier = IDENTIFIER  # type: ignore[misc]
+    identifier = IDENTIFIER
     client = VariantsClient
 
     variants: list[Variant] = Field(default_factory=list)

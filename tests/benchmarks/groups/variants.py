@@ -12,7 +12,7 @@ PLAIN = Program("mcp-ext without variants", [SERVERS / "variants.py", "0"])
 
 
 def with_variants(count):
-    return Program("mcp-ext", [SERVERS / "variants.py", str(count)], mentions=(f'"v{count - 1}"',))
+    return Program("mcp-ext", [SERVERS / "variants.py", str(count)], mentions=(f"'v{count - 1}'",))
 
 
 def rate_of_second_variant(in_flight):
