@@ -10,6 +10,7 @@ from typing import Any
 
 import anyio
 from mcp import ConnectionClosedError, MCPError
+from mcp.client.oauth import OAuthError
 
 from mcp_ext_core import sdk
 from mcp_ext_core.cli.client_options import Assignment, halves_with
@@ -41,6 +42,9 @@ def talk(
     except HostError:
         raise
     except Exception as error:
+        if isinstance(error, OAuthError):
+            reason = f" ({error.description})" if error.description else ""
+            raise HostError(f"Cannot get an access token: {error}{reason}") from error
         if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
             data = f" ({compact(error.data)})" if error.data else ""
             raise HostError(f"The server answered {error.code}: {error.message}{data}") from error

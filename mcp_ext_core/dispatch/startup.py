@@ -13,7 +13,7 @@ from mcp_types import JSONRPCRequest
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions
 from mcp_ext_core.backends.base import Backend
-from mcp_ext_core.backends.targets import Target, backend_for
+from mcp_ext_core.backends.targets import Target
 from mcp_ext_core.dispatch.loading import failure
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.roster import Roster
@@ -23,7 +23,6 @@ from mcp_ext_core.dispatch.services import HostServices, serve_from
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.lifespans import Held
 from mcp_ext_core.log import logger
-from mcp_ext_core.registry.config import Config
 from mcp_ext_core.registry.hooks import Hooks
 from mcp_ext_core.settings import Limits
 
@@ -35,13 +34,19 @@ FirstRequest = Callable[[], Awaitable[JSONRPCRequest | None]]
 class Run:
     """One start of a host, until its stop."""
 
-    def __init__(self, backend: Backend, config: Config, limits: Limits, first_request: FirstRequest | None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        routed_backend_for: Callable[[Target], Backend],
+        limits: Limits,
+        first_request: FirstRequest | None,
+    ) -> None:
         """Only stdio, which has one client, has a `first_request`."""
         self.backend = backend
         self.limits = limits
         self.server = HostedServer(backend)
         self.serving = asyncio.Event()
-        self._config = config
+        self._routed_backend_for = routed_backend_for
         self._first_request = first_request
         self._target_alone = TargetAlone(backend)
         self._routed: list[tuple[HostedServer, Held[Any]]] = []
@@ -87,7 +92,7 @@ class Run:
                 f"the target has {guards}, which would not see the calls that another backend answers. "
                 "Install them as extensions of the host instead"
             )
-        backend = backend_for(target, self._config, self.limits, is_routed=True)
+        backend = self._routed_backend_for(target)
         if backend.has_authentication():
             raise HostError(
                 f"the server {backend.server.name!r} has its own authentication or HTTP app, which would be bypassed. "
