@@ -1,5 +1,6 @@
 """The tools and resources that extensions add, as handlers that wrap the target's."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import HandlerResult, MCPServer, ResourceProvider, Server
+from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.extension import RequestHandler
 from mcp.server.lowlevel.server import HandlerEntry
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
@@ -14,6 +16,7 @@ from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.extension.context import Context
+from mcp_ext_core.extension.principal import owner_of
 
 SchemaLookup = Callable[[str], Mapping[str, Any] | None]
 
@@ -75,7 +78,11 @@ class Additions:
 
     @cached_property
     def _seal(self) -> RequestStateBoundary:
-        return RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=None)
+        # The SDK's default binding leaves out the tenant.
+        security = RequestStateSecurity(
+            keys=[os.urandom(32)], bind_principal=lambda _: repr(owner_of(get_access_token()))
+        )
+        return RequestStateBoundary(security, default_audience=None)
 
     async def _list_tools(self, ctx: Context, params: types.PaginatedRequestParams) -> HandlerResult:
         page = sdk.result_dict(self._target, ctx.method, await self._ask_target(ctx, params))
