@@ -7,7 +7,7 @@ from mcp.server import HandlerResult
 
 from mcp_ext_core import sdk
 from mcp_ext_core.extension.context import CallNext, Context
-from mcp_ext_core.extension.decorators import EVERY_METHOD
+from mcp_ext_core.extension.decorators import EVERY_METHOD, OnTools
 
 Interceptor = Callable[[Context, CallNext], Awaitable[HandlerResult]]
 
@@ -25,9 +25,16 @@ class Chain:
             for method in {EVERY_METHOD, *(link.method for link in links)}
         }
         self._for_others = self._by_method[EVERY_METHOD]
+        on_calls = self._by_method.get("tools/call", ())
+        narrow = [interceptor.names for interceptor in on_calls if isinstance(interceptor, OnTools)]
+        self._only_tools = frozenset[str]().union(*narrow) if narrow and len(narrow) == len(on_calls) else None
 
-    def __getitem__(self, method: str) -> Sequence[Interceptor]:
-        return self._by_method.get(method, self._for_others)
+    def __getitem__(self, ctx: Context) -> Sequence[Interceptor]:
+        if self._only_tools is not None and ctx.method == "tools/call":
+            name = (ctx.params or {}).get("name")
+            if isinstance(name, str) and name not in self._only_tools:
+                return ()
+        return self._by_method.get(ctx.method, self._for_others)
 
 
 def nest(interceptors: Sequence[Interceptor], end: CallNext) -> CallNext:

@@ -14,7 +14,7 @@ from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.chain import Link
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.extension.context import CallNext, Context
-from mcp_ext_core.extension.decorators import EVERY_METHOD, Stage
+from mcp_ext_core.extension.decorators import EVERY_METHOD, OnTools, Stage
 
 _UNTYPED = EmptyResult()
 """Stands in for the typed params that an SDK layer hands on. Our chain reads them from the context."""
@@ -31,18 +31,14 @@ def links_of(parts: Parts, server: Server[Any], answers: Callable[[str], bool]) 
 
 def crashed_links_of(parts: Parts, links: list[tuple[Stage, Link]]) -> Iterator[tuple[Stage, Link]]:
     """Once an extension has crashed, what needs it fails. Its interceptors are never just skipped."""
-    tools = [tool.name for tool in parts.tools]
 
     async def refuse(ctx: Context, call_next: CallNext) -> HandlerResult:
         raise MCPError(INTERNAL_ERROR, f"The extension {parts.entry.id} has stopped; see the server's log")
 
-    async def refuse_its_tools(ctx: Context, call_next: CallNext) -> HandlerResult:
-        return await (refuse(ctx, call_next) if (ctx.params or {})["name"] in tools else call_next(ctx))
-
     yield from ((stage, Link(link.method, refuse)) for stage, link in links)
     yield from (("guard", Link(binding.method, refuse)) for binding in parts.methods)
-    if tools:
-        yield "guard", Link("tools/call", refuse_its_tools)
+    if tools := frozenset(tool.name for tool in parts.tools):
+        yield "guard", Link("tools/call", OnTools(tools, refuse))
 
 
 async def _run_layer(

@@ -143,7 +143,7 @@ class HostedServer(Server[Any]):
         for middleware in reversed(self.backend.server.middleware):
             if traced or type(middleware) is not sdk.OpenTelemetryMiddleware:
                 call = partial(_call_middleware, middleware, call)
-        if from_the_front and (front := fronts[ctx.method]):
+        if from_the_front and (front := fronts[ctx]):
             call = partial(self._intercept, front, call)
         is_notification = ctx.request_id is None
         self.notifications_running += is_notification
@@ -153,7 +153,7 @@ class HostedServer(Server[Any]):
             self.notifications_running -= is_notification
 
     def _answer(self, chain: Chain, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
-        interceptors = chain[ctx.method]
+        interceptors = chain[ctx]
         if self.backend.relays and not self._own.serves(ctx):
             return self._intercept(interceptors, self.backend.relay, ctx)
         return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)

@@ -10,7 +10,7 @@ from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.chain import Interceptor, Link
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.extension.context import CallNext, Context
-from mcp_ext_core.extension.decorators import Stage
+from mcp_ext_core.extension.decorators import OnTools, Stage
 
 _tracer = get_tracer("mcp-ext")
 
@@ -27,15 +27,10 @@ def traced_links_of(parts: Parts, links: list[tuple[Stage, Link]]) -> Iterator[t
 
 def handler_links_of(parts: Parts) -> Iterator[Link]:
     """Innermost in the chain, so that their spans cover the extension's own methods and tools alone."""
-    tools = [tool.name for tool in parts.tools]
     around_handler = partial(_in_span, parts.entry.id, "handler", _pass_on)
-
-    async def around_its_tools(ctx: Context, call_next: CallNext) -> HandlerResult:
-        return await (around_handler(ctx, call_next) if (ctx.params or {})["name"] in tools else call_next(ctx))
-
     yield from (Link(binding.method, around_handler) for binding in parts.methods)
-    if tools:
-        yield Link("tools/call", around_its_tools)
+    if tools := frozenset(tool.name for tool in parts.tools):
+        yield Link("tools/call", OnTools(tools, around_handler))
 
 
 async def _pass_on(ctx: Context, call_next: CallNext) -> HandlerResult:

@@ -31,6 +31,18 @@ class Handles:
 class Intercepts:
     method: str
     stage: Stage = "guard"
+    tools: Callable[[Any], Collection[str]] | None = None
+
+
+@dataclass(frozen=True)
+class OnTools:
+    """An interceptor of some tools' calls. It checks for itself, since an outer one may rename the tool."""
+
+    names: frozenset[str]
+    function: Callable[..., Any]
+
+    async def __call__(self, ctx: Any, call_next: Any) -> Any:
+        return await (self.function(ctx, call_next) if ctx.params["name"] in self.names else call_next(ctx))
 
 
 def method(
@@ -50,12 +62,15 @@ def notification(name: str) -> Callable[[Function], Function]:
     return _marking(Handles(name, is_notification=True))
 
 
-def intercept(*methods: str, stage: Stage = "guard") -> Callable[[Function], Function]:
+def intercept(
+    *methods: str, stage: Stage = "guard", tools: Callable[[Any], Collection[str]] | None = None
+) -> Callable[[Function], Function]:
     """Run `async (ctx, call_next)` around each message of these methods, or of every method for `"*"`.
 
     Args:
         stage: `"front"` runs outside all guards, the target's own included, to split a call off.
             `"route"` runs inside them, to choose what answers.
+        tools: Given the extension, names the only tools whose calls to intercept. Other calls then cost nothing.
     """
     if not methods or not all(isinstance(name, str) for name in methods):
         raise TypeError('Name the methods to intercept, as in @intercept("tools/call") or @intercept("*")')
@@ -63,8 +78,10 @@ def intercept(*methods: str, stage: Stage = "guard") -> Callable[[Function], Fun
         raise ValueError(f'{patterns[0]} would match nothing. Name each method, or use "*" and look at ctx.method')
     if stage not in get_args(Stage):
         raise ValueError(f"stage must be one of {', '.join(get_args(Stage))}, not {stage!r}")
+    if tools and methods != ("tools/call",):
+        raise TypeError('`tools` goes with one method only: @intercept("tools/call", tools=...)')
     names = [EVERY_METHOD] if EVERY_METHOD in methods else dict.fromkeys(methods)
-    mark = _marking(*(Intercepts(name, stage) for name in names))
+    mark = _marking(*(Intercepts(name, stage, tools) for name in names))
 
     def decorate(function: Function) -> Function:
         if not inspect.iscoroutinefunction(function):
@@ -94,4 +111,9 @@ def marked(extension: object, kind: type[Mark]) -> Iterator[tuple[Mark, Callable
             if inspect.isfunction(function) and hasattr(function, _MARKS):
                 marks[name] = getattr(function, _MARKS)
     for name, found in marks.items():
-        yield from ((mark, getattr(extension, name)) for mark in found if isinstance(mark, kind))
+        for mark in found:
+            if isinstance(mark, kind):
+                function = getattr(extension, name)
+                if isinstance(mark, Intercepts) and mark.tools:
+                    function = OnTools(frozenset(mark.tools(extension)), function)
+                yield mark, function
