@@ -2,7 +2,9 @@
 
 import json
 import re
+import shlex
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
@@ -76,3 +78,14 @@ def _read(scenario, file):
         # One ID can cover several cases, and a later one must not hide an earlier one.
         suffix = f"#{seen[name]}" if seen[name] > 1 else ""
         yield name + suffix, Check(check["status"], check.get("errorMessage") or check["description"])
+
+
+def run_client(script, scenario):
+    """Run one scenario on the Python client `script URL`, which must succeed. Returns {"scenario/check": Check}."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--command", shlex.join([sys.executable, str(script)]), "--timeout", 120_000, "--output-dir", folder]
+        command = node.conformance("client", "--scenario", scenario, *options)
+        process = subprocess.run(command, capture_output=True, encoding="utf-8")
+        assert process.returncode == 0, process.stdout + process.stderr
+        [file] = Path(folder).rglob("checks.json")
+        return dict(_read(scenario, file))
