@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from mcp_ext_core.registry.hooks import hookspec as hookspec
     from mcp_ext_core.registry.ids import is_valid_extension_id as is_valid_extension_id
     from mcp_ext_core.registry.selection import discover as discover
+    from mcp_ext_core.sdk import with_outgoing as with_outgoing
 
 _MODULES = {
     "Authentication": "extension.authentication",
@@ -59,6 +60,7 @@ _MODULES = {
     "redirect": "extension.channels",
     "require_client": "extension.context",
     "session_state": "extension.channels",
+    "with_outgoing": "sdk",
 }
 __all__ = list(_MODULES)
 

@@ -1,11 +1,11 @@
 """Every private name of the SDK and of FastMCP that we touch. A test fails for each when it moves."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from mcp import ServerSession
+import anyio.lowlevel
+from mcp import MCPError, ServerSession
 from mcp.server import Extension, MCPServer, Server, ServerRequestContext
 from mcp.server._extensions import DeclaredBinding, _Startup, result_dict
 from mcp.server._extensions import _Layer as Layer
@@ -27,11 +27,11 @@ from mcp.server.runner import (
     _serve_modern_stream,
     aclose_shielded,
 )
+from mcp.shared._middleware import SendMiddleware, dump_payload, dump_result, progress_params, send_through
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
-from mcp.shared._middleware import dump_payload, dump_result, progress_params, send_through
 from mcp.shared._otel import extract_trace_context
 from mcp.shared.dispatcher import DispatchContext
-from mcp_types import JSONRPCRequest
+from mcp_types import METHOD_NOT_FOUND, JSONRPCRequest
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -60,9 +60,16 @@ __all__ = [
     "wrap_output_schema",
 ]
 
+Copied = TypeVar("Copied")
+
 
 def low_level(server: "MCPServer[Any] | FastMCP[Any]") -> Server[Any]:
     return server._lowlevel_server if isinstance(server, MCPServer) else server._mcp_server
+
+
+def allow_task_tools(server: "FastMCP[Any]") -> None:
+    """FastMCP refuses to start with a `task=True` tool unless its own package runs it."""
+    server._validate_task_extension_registered = anyio.lowlevel.checkpoint  # type: ignore[method-assign]
 
 
 def connection(session: ServerSession) -> Connection:
@@ -111,10 +118,43 @@ def session_on(channel: DispatchContext[Any], ctx: ServerRequestContext[Any, Any
     return ServerSession(channel, ctx.session._connection, request_meta=ctx.meta)
 
 
+def _copied(original: Copied, changes: dict[str, Any]) -> Copied:
+    """`copy` and `dataclasses.replace` take several times as long, which shows on every routed call."""
+    copied = object.__new__(type(original))
+    copied.__dict__ = original.__dict__ | changes
+    return copied
+
+
+def with_outgoing(
+    ctx: ServerRequestContext[Any, Any], middleware: SendMiddleware[Any]
+) -> ServerRequestContext[Any, Any]:
+    """A context on which all that is sent to the client, even after the request, passes `async (message, send)`.
+
+    Unlike the SDK's `OutgoingMiddleware` it takes no lock, so a function that waits before `send` can reorder messages.
+    """
+    session = _copied(ctx.session, {})
+    session._layers = ((middleware, ctx), *session._layers)
+    return _copied(ctx, {"session": session})
+
+
+def with_state(ctx: ServerRequestContext[Any, Any], state: Any) -> ServerRequestContext[Any, Any]:
+    inner = _copied(ctx, {})
+    inner.lifespan_context, inner._extension_states = split_state(state)
+    return inner
+
+
+async def call_handler(server: Server[Any], ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
+    """The end of the runner's work, for a request that has already passed the gate."""
+    if (entry := server.get_request_handler(ctx.method)) is None:
+        raise MCPError(METHOD_NOT_FOUND, "Method not found", ctx.method)
+    runner = ServerRunner(server, ctx.session._connection, None)
+    params = entry.params_type.model_validate(ctx.params or {}, by_name=False)
+    return runner._serialize(ctx.method, ctx.protocol_version, await runner._wrap(entry.handler)(ctx, params))
+
+
 async def run_with_context(server: Server[Any], state: Any, ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
     """Run a message on a second server, keeping its session and so its connection and outgoing middleware."""
-    lifespan_context, extension_states = split_state(state)
-    inner = replace(ctx, lifespan_context=lifespan_context, _extension_states=extension_states)
+    inner = with_state(ctx, state)
     runner = ServerRunner(server, ctx.session._connection, state)
     runner._make_context = lambda *_: inner  # type: ignore[method-assign]
     handle = runner._on_notify if ctx.request_id is None else runner._on_request

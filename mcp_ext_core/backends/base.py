@@ -1,7 +1,7 @@
 """The backend of a low-level `Server`. The others differ from it in a few places each."""
 
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,13 @@ class Backend:
 
     async def expect_one_client(self, first_request: Callable[[], Awaitable[JSONRPCRequest | None]]) -> None:
         """Called before the lifespan, behind stdio."""
+
+    def expect_extensions(self, identifiers: Collection[str]) -> None:
+        """Called before the lifespan, with the extensions that are on."""
+
+    async def tool_names(self) -> set[str] | None:
+        """None where only a request can tell."""
+        return None
 
     async def task_support(self) -> dict[str, str]:
         """The tools that their author marked as tasks, each as "optional" or "required"."""

@@ -1,6 +1,6 @@
 """The backend of a FastMCP server. Only such a target makes us import this module, and FastMCP."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from fastmcp.server.context import set_transport
 from fastmcp.server.middleware.dereference import DereferenceRefsMiddleware
 from fastmcp.server.providers import Provider
 from fastmcp.tools.base import InputRequiredToolResult, Tool, ToolResult
+from fastmcp.utilities.tasks import TASKS_EXTENSION_ID
 from mcp import MCPError
 from mcp.server import HandlerResult
 from mcp.server.lowlevel.server import HandlerEntry
@@ -72,6 +73,16 @@ class FastMCPBackend(Backend):
         if extensions := self.capabilities().get("extensions", {}).keys() - {UI_EXTENSION_ID}:
             return f"FastMCP extensions ({min(extensions)})"
         return super().inner_guards()
+
+    def expect_extensions(self, identifiers: Collection[str]) -> None:
+        if TASKS_EXTENSION_ID in identifiers:
+            sdk.allow_task_tools(self._target)
+
+    async def tool_names(self) -> set[str] | None:
+        local = self._target.local_provider
+        if self._target.providers != [local] or self._target.transforms:  # These may answer by caller, or rename.
+            return None
+        return {tool.name for tool in await local.list_tools()}
 
     async def task_support(self) -> dict[str, str]:
         marked = (tool for tool in await self._target.get_tasks() if isinstance(tool, Tool))

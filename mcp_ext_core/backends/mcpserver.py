@@ -29,8 +29,11 @@ class MCPServerBackend(Backend):
     def has_own_app(self) -> bool:
         return self._target not in _served_by_us and super().has_own_app()
 
+    async def tool_names(self) -> set[str]:
+        return {tool.name for tool in await self._target.list_tools()}
+
     async def claims(self) -> set[str]:
-        tools = {f"the tool {tool.name}" for tool in await self._target.list_tools()}
+        tools = {f"the tool {name}" for name in await self.tool_names()}
         return tools | {f"the resource {resource.uri}" for resource in await self._target.list_resources()}
 
     @contextmanager

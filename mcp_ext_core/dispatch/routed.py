@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mcp import MCPError
@@ -22,9 +23,9 @@ _MAX_PAGES = 100
 class RoutedBackend:
     """What `self.host.open_backend` returns. It serves the extensions' tools and resources too."""
 
-    def __init__(self, server: HostedServer, *, is_behind_stdio: bool) -> None:
+    def __init__(self, server: HostedServer) -> None:
         self._server = server
-        self._is_behind_stdio = is_behind_stdio
+        self._handle = partial(sdk.call_handler, server)
         self.is_remote = server.backend.relays
         """Whether it is a command or a URL."""
 
@@ -35,11 +36,12 @@ class RoutedBackend:
     async def answer(self, ctx: Context) -> dict[str, Any]:
         """Hand over a request or notification, on the caller's own connection and with its own credentials."""
         server = self._server
-        if self._is_behind_stdio:
-            server.backend.enter_stdio()
-        elif ctx.request and ctx.method == "tools/call" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        if ctx.request_id is None:
+            return await sdk.run_with_context(server, server.state, ctx)
+        if ctx.request is not None and ctx.method == "tools/call" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             await self._check_headers(ctx, ctx.params or {}, ctx.request.headers)
-        return Finished(await sdk.run_with_context(server, server.state, ctx))
+        result = await server.dispatch(sdk.with_state(ctx, server.state), self._handle)
+        return Finished(result if isinstance(result, dict) else sdk.dump_result(result))
 
     async def ask(self, ctx: Context, method: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Send a message of the extension's own, as the client of `ctx`. The extensions' guards do not see it."""

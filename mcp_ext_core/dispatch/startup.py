@@ -56,7 +56,7 @@ class Run:
         self, roster: Roster, methods: Sequence[MethodBinding], hooks: Hooks, services: HostServices
     ) -> AsyncIterator[HostedServer]:
         """`methods` are those that were added by hand, with no extension."""
-        backend, server = self.backend, self.server
+        backend, server, self._roster = self.backend, self.server, roster
         # The target comes first: its lifespan may add the tools, methods and capabilities that we check against.
         async with self._lifespan_of(backend) as target_state, AsyncExitStack() as stack:
             serve_from(services, self)
@@ -73,6 +73,8 @@ class Run:
             for routed, held in self._routed:
                 routed.compile(additions, roster.active, _with_states(await held.value(), states))
                 server.routed.append(routed)
+                if self._first_request:  # Requests inherit this task's context, not that of the backend's lifespan.
+                    routed.backend.enter_stdio()
             server.compile(additions, roster.active, _with_states(target_state, states))
             server.add_extensions(roster.active, methods)
             self._target_alone.follow(server)
@@ -84,9 +86,8 @@ class Run:
     async def open_backend(self, target: Target) -> RoutedBackend:
         if self.serving.is_set():
             raise HostError("A backend can be opened only while the host starts. Open it in the lifespan.")
-        is_behind_stdio = self._first_request is not None
         if target is None:
-            return RoutedBackend(self._target_alone, is_behind_stdio=is_behind_stdio)
+            return RoutedBackend(self._target_alone)
         if guards := self.backend.inner_guards():
             raise HostError(
                 f"the target has {guards}, which would not see the calls that another backend answers. "
@@ -102,10 +103,19 @@ class Run:
         self._routed.append((server := HostedServer(backend), held))
         if not backend.relays:  # Upstreams start side by side, and behind stdio they wait for the client.
             await held.value()
-        return RoutedBackend(server, is_behind_stdio=is_behind_stdio)
+        return RoutedBackend(server)
+
+    async def tool_names(self) -> set[str] | None:
+        """The target's and the extensions'. None where only a request can tell, as when an extension routes."""
+        active = self._roster.active
+        if any(mark.stage == "route" for parts in active for mark, _ in parts.interceptors):
+            return None
+        names = await self.backend.tool_names()
+        return None if names is None else names | {tool.name for parts in active for tool in parts.tools}
 
     @asynccontextmanager
     async def _lifespan_of(self, backend: Backend) -> AsyncIterator[Any]:
+        backend.expect_extensions([parts.entry.id for parts in self._roster.active])
         if self._first_request:
             await backend.expect_one_client(self._first_request)
             backend.enter_stdio()

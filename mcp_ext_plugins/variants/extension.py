@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from pydantic import Field, ImportString, model_validator
 
-from mcp_ext_core import CallNext, Context, Extension, HostError, RoutedBackend, intercept
+from mcp_ext_core import CallNext, Context, Extension, HostError, RoutedBackend, hookimpl, intercept
 from mcp_ext_plugins.variants.background import Background
 from mcp_ext_plugins.variants.catalog import Catalog
 from mcp_ext_plugins.variants.client import VariantsClient
 from mcp_ext_plugins.variants.face import Face
-from mcp_ext_plugins.variants.protocol import IDENTIFIER
+from mcp_ext_plugins.variants.protocol import IDENTIFIER, META_KEY
 from mcp_ext_plugins.variants.ranking import Rank
-from mcp_ext_plugins.variants.router import Router
+from mcp_ext_plugins.variants.router import Router, requested_in
 from mcp_ext_plugins.variants.variant import Variant
 
 
@@ -62,6 +62,11 @@ class Variants(Extension):
             faces.append(Face(variant, backends[key]))
         async with aclosing(Background()) as background:
             yield Router(Catalog(faces, self.rank, self.max_variants), background, self.host.has_method)
+
+    @hookimpl(optionalhook=True)
+    def mcp_ext_task_meta(self, ctx: Context) -> dict[str, object] | None:
+        """A task is stored without its headers, and must still run in the variant that one of them selected."""
+        return None if (requested := requested_in(ctx)) is None else {META_KEY: requested}
 
     @intercept("*", stage="route")
     async def route(self, ctx: Context, call_next: CallNext) -> Any:

@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 from mcp import MCPError
-from mcp.server import OutgoingMiddleware
 from mcp.shared.inbound import decode_header_value
 from mcp_types import METHOD_NOT_FOUND
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from mcp_ext_core import CallNext, Context, session_state
+from mcp_ext_core import CallNext, Context, session_state, with_outgoing
 from mcp_ext_plugins.variants import capabilities
 from mcp_ext_plugins.variants.background import Background
 from mcp_ext_plugins.variants.catalog import Catalog, Offer, declared, hints_in
@@ -30,7 +29,7 @@ class Router:
         self._is_extension_method = is_extension_method
 
     async def route(self, ctx: Context, call_next: CallNext) -> Any:
-        method, requested = ctx.method, _requested(ctx)
+        method, requested = ctx.method, requested_in(ctx)
         if not self._catalog.faces:
             if requested is not None and ctx.request_id is not None:
                 raise not_supported()
@@ -45,17 +44,17 @@ class Router:
         if method in _FOR_THE_HOST or self._is_extension_method(method):
             if requested is not None:
                 visit.offer.select(requested)
-            return await _through(visit, visit.offer.first_view, ctx, call_next)
+            return await call_next(_marked(ctx, visit, visit.offer.first_view))
         if method == "resources/unsubscribe" and requested is None:
             requested = next((face.id for face in visit.subscribers((ctx.params or {})["uri"])), None)
         face = visit.offer.select(requested)
         if method == "logging/setLevel" and "logging" in self._capabilities(ctx, visit.offer):
             visit.log_level = (ctx.params or {})["level"]
             return {}
-        ctx = face.unbind(ctx, visit.offer.faces)
+        ctx = _marked(face.unbind(ctx, visit.offer.faces), visit, face)
         try:
             answer = self._change_subscription if method in _SUBSCRIBING else self._answer
-            return await _through(visit, face, ctx, partial(answer, visit, face, call_next))
+            return await answer(visit, face, call_next, ctx)
         except MCPError as error:
             raise in_variant(error, face.id) from None
 
@@ -86,16 +85,16 @@ class Router:
     async def _notification(self, ctx: Context, call_next: CallNext, visit: Visit, requested: object) -> Any:
         offer = visit.offer
         if ctx.method in _FOR_THE_HOST or self._is_extension_method(ctx.method):
-            await _through(visit, offer.first_view, ctx, call_next)
+            await call_next(_marked(ctx, visit, offer.first_view))
             if ctx.method == "notifications/initialized" and visit.is_session and offer.default:
-                await _through(visit, offer.default, ctx, partial(visit.join, face=offer.default))
+                await visit.join(_marked(ctx, visit, offer.default), offer.default)
             return None
         if ctx.method == "notifications/roots/list_changed" and visit.joined:
             faces = list({face.backend: face for face in visit.joined}.values())
         else:
             faces = [offer.select(requested)]
         for face in faces:
-            await _through(visit, face, face.unbind(ctx, offer.faces), partial(face.answer, call_next=call_next))
+            await face.answer(_marked(face.unbind(ctx, offer.faces), visit, face), call_next)
         return None
 
     async def _answer(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
@@ -137,13 +136,13 @@ class Router:
                 visit.unsubscribe(face, uri)
 
 
-def _requested(ctx: Context) -> object:
+def requested_in(ctx: Context) -> object:
     if ctx.meta and (requested := ctx.meta.get(META_KEY)) is not None:
         return requested
-    header = ctx.request and ctx.request.headers.get(HEADER)
+    header = None if ctx.request is None else ctx.request.headers.get(HEADER)
     return (decode_header_value(header) or header) if header else None
 
 
-def _through(visit: Visit, face: Face | None, ctx: Context, call: Callable[[Context], Any]) -> Any:
-    """Await `call` with a context on which whatever is sent counts as coming from `face`."""
-    return OutgoingMiddleware(partial(visit.send, face))(ctx, call) if face else call(ctx)
+def _marked(ctx: Context, visit: Visit, face: Face | None) -> Context:
+    """A context on which whatever is sent counts as coming from `face`."""
+    return with_outgoing(ctx, partial(visit.send, face)) if face else ctx

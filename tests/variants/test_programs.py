@@ -13,10 +13,10 @@ from mcp_ext_core import connect
 from mcp_ext_plugins.tasks import Tasks, TasksClient
 from mcp_ext_plugins.variants import VariantsClient
 from tests.support import node
-from tests.support.hosts import config_file
+from tests.support.hosts import config_file, listening
 from tests.support.processes import MCP_EXT, serving
-from tests.support.wire import StdioClient
-from tests.variants.support import ID, host_of, offered, selecting, variant
+from tests.support.wire import HttpClient, StdioClient
+from tests.variants.support import ID, host_of, offered, selecting, tool_call, variant
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples" / "variants"
 
@@ -86,3 +86,11 @@ async def test_a_task_in_a_variant_can_ask_for_input(tmp_path):
     host = host_of("a", "b", beside=[Tasks(store=tmp_path / "tasks.db", modes={"ask": "always"})])
     async with connect(host, TasksClient(), VariantsClient(variant="b"), elicitation_callback=answer) as client:
         assert (await client.call_tool("ask", {"with": "Sure?"})).content[0].text == "b yes"
+
+
+def test_a_call_that_may_be_stored_as_a_task_carries_the_variant_of_its_header_in_meta(tmp_path):
+    host = host_of("a", "b", beside=[Tasks(store=tmp_path / "tasks.db", slow_after=timedelta(minutes=1))])
+    options = {"capabilities": {"extensions": {Tasks.identifier: {}}}, "headers": {"MCP-Server-Variant": "b"}}
+    with listening(host.asgi()) as url, HttpClient(url, **options) as client:
+        result = client.result("tools/call", tool_call(None, "who", "meta"))
+    assert result["content"][0]["text"] == "b (told its variant)"
