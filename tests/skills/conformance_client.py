@@ -1,0 +1,26 @@
+"""The client that the suite's Skills scenarios run. Usage: conformance_client.py URL"""
+
+import asyncio
+import os
+import sys
+
+from mcp_ext_core import connect
+from mcp_ext_plugins.skills import SkillsClient, SkillVerificationError
+
+
+async def main(url):
+    async with connect(url, enable=["skills"]) as client:
+        skills = client.extension(SkillsClient)
+        listed = (await skills.list_skills()).skills
+        if os.environ["MCP_CONFORMANCE_SCENARIO"].endswith("no-prefetch"):
+            return
+        try:
+            for skill in listed:
+                await skills.read_file(skill)
+                for file in skill.resources:
+                    await skills.read_file(skill, file.uri)
+        except SkillVerificationError as error:
+            print(f"Refused: {error}")
+
+
+asyncio.run(main(sys.argv[1]))
