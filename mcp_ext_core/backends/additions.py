@@ -27,10 +27,11 @@ class Additions:
         self._ask_target = ask_target
         self.tool_bindings = [binding for parts in active for binding in parts.tool_bindings]
         self.tools = {tool.name: tool for parts in active for tool in parts.tools}
-        resources = {resource.uri: resource for parts in active for resource in parts.resources}
+        self.resources = {resource.uri: resource for parts in active for resource in parts.resources}
         providers = [parts.extension for parts in active if isinstance(parts.extension, ResourceProvider)]
+        self.has_providers = bool(providers)
         self._resource_wrappers: list[Any] = [sdk.ProvidedResources(target, provider) for provider in providers]
-        self._resource_wrappers += [sdk.StaticResources(target, resources)] if resources else []
+        self._resource_wrappers += [sdk.StaticResources(target, self.resources)] if self.resources else []
 
     @staticmethod
     def capabilities_of(active: Sequence[Parts]) -> list[str]:
