@@ -134,6 +134,9 @@ ATTRIBUTES = {
     "_on_request": lambda: parameters(ServerRunner._on_request) == ["dctx", "method", "params"],
     "_request_outbound": lambda: session()._request_outbound == "channel",
     "_security": keeps_its_security,
+    "_serialize": lambda: parameters(ServerRunner._serialize) == ["method", "version", "result"],
+    "_validate_task_extension_registered": lambda: parameters(FastMCP._validate_task_extension_registered) == [],
+    "_wrap": lambda: parameters(ServerRunner._wrap) == ["handler"],
 }
 
 
