@@ -92,6 +92,7 @@ def _fields(model: Any) -> str:
 
 
 def _type_name(annotation: Any) -> str:
+    annotation = None if annotation is type(None) else annotation
     written = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     return re.sub(r"('[^']*')|\b(?:[A-Za-z_]\w*\.)+(?=\w)", r"\1", written)  # Drops modules, but not from literals.
 

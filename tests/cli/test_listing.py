@@ -83,7 +83,7 @@ def test_show_describes_options_and_methods_and_reveals_no_secret(site, cli, tmp
 
 def test_show_gives_schemas_stages_and_the_place_in_the_order(site, cli):
     body = """
-        '''Opens doors.'''
+        __doc__ = "Opens doors."
         wait: timedelta = timedelta(seconds=5)
         '''How long to hold it.'''
 

@@ -114,10 +114,16 @@ def _refused_params(binding: MethodBinding) -> Iterator[dict[str, Any]]:
     """Only params that fail validation: the method itself, which may delete something, never runs."""
     names = [field.alias or name for name, field in binding.params_type.model_fields.items() if field.alias != "_meta"]
     for params in [{}, *({name: value} for name in names for value in _ODD_VALUES)]:
-        try:
-            binding.params_type.model_validate({**params, "_meta": {}}, by_name=False)
-        except Exception:
+        if not (_is_valid(binding, params) or _is_valid(binding, {**params, "_meta": {}})):  # As in either era.
             yield params
+
+
+def _is_valid(binding: MethodBinding, params: dict[str, Any]) -> bool:
+    try:
+        binding.params_type.model_validate(params, by_name=False)
+    except Exception:
+        return False
+    return True
 
 
 def _sample_server() -> MCPServer[Any]:
