@@ -15,12 +15,12 @@ async def main(url):
         if os.environ["MCP_CONFORMANCE_SCENARIO"].endswith("no-prefetch"):
             return
         try:
-            for skill in listed:
-                await skills.read_file(skill)
-                for file in skill.resources:
-                    await skills.read_file(skill, file.uri)
-        except SkillVerificationError as error:
-            print(f"Refused: {error}")
+            await skills.read_file(listed[0])
+            for file in listed[0].resources:
+                await skills.read_file(listed[0], file.uri)
+        except SkillVerificationError:
+            return
+    sys.exit("A file that differs from its entry was accepted")
 
 
 asyncio.run(main(sys.argv[1]))
