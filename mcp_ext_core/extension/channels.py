@@ -1,6 +1,5 @@
 """A request's way back to its client, and the connection that it came on."""
 
-from dataclasses import replace
 from typing import Any
 
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
@@ -15,12 +14,16 @@ def session_state(ctx: Context) -> dict[str, Any]:
     return sdk.connection(ctx.session).state
 
 
-def redirect(ctx: Context, notify: SendNotification, ask: SendRequest | None = None) -> Context:
+def redirect(ctx: Context, notify: SendNotification, ask: SendRequest | None = None, **changes: Any) -> Context:
     """A context for `call_next` that can outlive its request, because what is sent on it goes to callbacks.
 
     Args:
         notify: Gets the method and params of each notification. Progress needs a `progressToken` in `_meta`.
         ask: Gets each request to the client, and returns the result. Without it such requests are refused.
+        changes: Other fields of the context to replace, such as `params`.
     """
-    exchange = Exchange(ctx.request_id, notify, progress_token_from_params(ctx.params), ask=ask)
-    return replace(ctx, session=sdk.session_on(exchange, ctx))
+    redirected = object.__new__(type(ctx))  # Every call under Tasks comes here, and `replace` takes ten times as long.
+    vars(redirected).update(vars(ctx), **changes)
+    exchange = Exchange(ctx.request_id, notify, progress_token_from_params(redirected.params), ask=ask)
+    redirected.session = sdk.session_on(exchange, redirected)
+    return redirected

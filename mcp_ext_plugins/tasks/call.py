@@ -2,7 +2,6 @@
 
 import contextvars
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mcp.server.auth.middleware.auth_context import auth_context_var, get_access_token
@@ -44,7 +43,7 @@ def live_call(ctx: Context, call_next: CallNext) -> Call:
         meta["progress_token"] = params["_meta"]["progressToken"] = _OWN_PROGRESS_TOKEN
 
     def send(params: Json, notify: Notify) -> Awaitable[Json]:
-        return call_next(redirect(replace(ctx, params=params, meta=meta), notify))
+        return call_next(redirect(ctx, notify, params=params, meta=meta))
 
     return Call(send, params, contextvars.copy_context())
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -85,7 +85,7 @@ class Run:
                 return await work(*arguments)
         return None
 
-    def round(self, params: Json) -> Awaitable[Json | None]:
+    def round(self, params: Json) -> Coroutine[Any, Any, Json | None]:
         return self._unless_stopped(self.call.send, params, self._notify)
 
     async def see_through(self, task: Task, first_round: Awaitable[Json | None] | None) -> None:
@@ -123,7 +123,7 @@ class Run:
     async def _ask(self, questions: Json) -> Json:
         """A task that waits for a person gives up its slot meanwhile."""
         self._runner.slots.release(self)
-        self._answers = asyncio.get_running_loop().create_future()
+        self._answers = self._runner.loop.create_future()
         try:
             await self._record(lambda task: task.ask(questions))
             async with asyncio.timeout(self._runner.ttl):

@@ -33,6 +33,7 @@ class Runner:
         self, options: "Tasks", store: Store, name: str, shared_queue: str | None, modes: Mapping[str, str]
     ) -> None:
         """Without a shared queue, what is queued here runs here or not at all."""
+        self.loop = asyncio.get_running_loop()
         self.store = store
         self.modes = modes
         self.name = name
@@ -76,7 +77,7 @@ class Runner:
         run.task_id, task.message = task.id, run.message
         (self.queued if is_queued else self.runs)[task.id] = run
         self.storing.add(task.id)
-        stored = asyncio.get_running_loop().create_future()
+        stored = self.loop.create_future()
         self.spawn(self._store_and_run(run, task, first_round, stored), run.call.context)
         await stored
         return task
@@ -119,7 +120,7 @@ class Runner:
     def spawn(
         self, work: Coroutine[Any, Any, None], context: contextvars.Context | None = None
     ) -> "asyncio.Task[None]":
-        self._background.add(spawned := asyncio.create_task(work, context=context))
+        self._background.add(spawned := self.loop.create_task(work, context=context))
         spawned.add_done_callback(self._background.discard)
         return spawned
 
