@@ -8,12 +8,14 @@ from typing import Any
 
 from mcp import MCPError
 from mcp.shared.inbound import validate_mcp_param_headers
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, INVALID_PARAMS, PROTOCOL_VERSION_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from mcp_ext_core import sdk
+from mcp_ext_core.dispatch.faults import internal_error
 from mcp_ext_core.dispatch.results import Finished
-from mcp_ext_core.dispatch.server import HostedServer
+from mcp_ext_core.dispatch.server import HostedServer, Next
 from mcp_ext_core.extension.context import Context
 
 _ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_INFO_META_KEY, CLIENT_CAPABILITIES_META_KEY)
@@ -25,7 +27,7 @@ class RoutedBackend:
 
     def __init__(self, server: HostedServer) -> None:
         self._server = server
-        self._handle = partial(sdk.call_handler, server)
+        self._handle: Next = server.backend.relay if server.backend.relays else partial(sdk.call_handler, server)
         self.is_remote = server.backend.relays
         """Whether it is a command or a URL."""
 
@@ -40,7 +42,18 @@ class RoutedBackend:
             return await sdk.run_with_context(server, server.state, ctx)
         if ctx.request is not None and ctx.method == "tools/call" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             await self._check_headers(ctx, ctx.params or {}, ctx.request.headers)
-        result = await server.dispatch(sdk.with_state(ctx, server.state), self._handle)
+        call = self._handle
+        for middleware in reversed(server.backend.server.middleware):
+            if type(middleware) is not sdk.OpenTelemetryMiddleware:  # The request already has its span.
+                call = partial(_through, middleware, call)
+        try:
+            result = await call(sdk.with_state(ctx, server.state))
+        except ValidationError:  # On its way out through an interceptor, it would count as that one's fault.
+            raise MCPError(INVALID_PARAMS, "Invalid request parameters", "") from None
+        except Exception:
+            raise
+        except BaseException as error:
+            raise internal_error(f"A request for {ctx.method}", error) from None
         return Finished(result if isinstance(result, dict) else sdk.dump_result(result))
 
     async def ask(self, ctx: Context, method: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -67,6 +80,10 @@ class RoutedBackend:
                     return schema
                 params = {"cursor": page["nextCursor"]}
         return None
+
+
+def _through(middleware: Any, call: Next, ctx: Context) -> Any:
+    return middleware(ctx, call)
 
 
 class TargetAlone(HostedServer):

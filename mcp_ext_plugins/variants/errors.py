@@ -8,9 +8,9 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from mcp_ext_plugins.variants.protocol import INVALID_VARIANT
 
-RESOURCE_NOT_FOUND = -32002
+_RESOURCE_NOT_FOUND = -32002
 """Up to 2025-11-25."""
-_UNRESOLVED = (INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND)
+UNRESOLVED = (INVALID_PARAMS, METHOD_NOT_FOUND, _RESOURCE_NOT_FOUND)
 
 
 def not_supported() -> MCPError:
@@ -39,7 +39,7 @@ def says_unknown_tool(result: Mapping[str, Any], name: str) -> bool:
 
 def in_variant(error: MCPError, variant_id: str) -> MCPError:
     """Tell a client whose request did not resolve where it was looked up."""
-    if error.code not in _UNRESOLVED:
+    if error.code not in UNRESOLVED:
         return error
     data = error.data if isinstance(error.data, dict) else {"detail": error.data} if error.data else {}
     return MCPError(error.code, error.message, {**data, "activeVariant": variant_id})

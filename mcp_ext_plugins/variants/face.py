@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from mcp import MCPError
-from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import INPUT_REQUIRED_METHODS
 
 from mcp_ext_core import CallNext, Context, RoutedBackend
 from mcp_ext_plugins.variants import tokens
-from mcp_ext_plugins.variants.errors import RESOURCE_NOT_FOUND, says_unknown_tool, unknown
+from mcp_ext_plugins.variants.errors import UNRESOLVED, says_unknown_tool, unknown
 from mcp_ext_plugins.variants.protocol import META_KEY
 from mcp_ext_plugins.variants.variant import Variant, matches
 
@@ -70,24 +70,27 @@ class Face:
             self._edit_tools(result, is_first_page=(ctx.params or {}).get("cursor") is None)
         return result
 
-    async def has_resource(self, ctx: Context, uri: str) -> bool:
-        """Reading costs more than listing, but it alone finds what is unlisted or comes from a template."""
+    async def missing_resource(self, ctx: Context, uris: Collection[str]) -> str | None:
+        """The first that the variant lacks. Reading costs more than listing, but it alone finds what is unlisted."""
         token = _active.set(self.id)
         try:
-            if not await self._lists_resource(ctx, uri):
-                await self.backend.ask(ctx, "resources/read", {"uri": uri})
-        except MCPError as error:
-            return error.code not in (INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND)
+            listed = set()
+            with suppress(MCPError):
+                page = await self.backend.ask(ctx, "resources/list") if uris else {}
+                listed = {resource.get("uri") for resource in page.get("resources", ())}
+            for uri in uris:
+                if uri not in listed and not await self._can_resolve(ctx, uri):
+                    return uri
+            return None
         finally:
             _active.reset(token)
-        return True
 
-    async def _lists_resource(self, ctx: Context, uri: str) -> bool:
+    async def _can_resolve(self, ctx: Context, uri: str) -> bool:
         try:
-            page = await self.backend.ask(ctx, "resources/list")
-        except MCPError:
-            return False
-        return any(resource.get("uri") == uri for resource in page.get("resources", ()))
+            await self.backend.ask(ctx, "resources/read", {"uri": uri})
+        except MCPError as error:
+            return error.code not in UNRESOLVED
+        return True
 
     def _edit_tools(self, page: dict[str, Any], is_first_page: bool) -> None:
         variant = self.variant

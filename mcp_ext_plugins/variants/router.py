@@ -19,7 +19,6 @@ from mcp_ext_plugins.variants.protocol import HEADER, IDENTIFIER, META_KEY
 from mcp_ext_plugins.variants.visit import Visit
 
 _FOR_THE_HOST = frozenset({"ping", "notifications/cancelled", "notifications/initialized"})
-_SUBSCRIBING = frozenset({"resources/subscribe", "resources/unsubscribe", "subscriptions/listen"})
 
 
 class Router:
@@ -27,6 +26,11 @@ class Router:
         self._catalog = catalog
         self._background = background
         self._is_extension_method = is_extension_method
+        self._answerers = {
+            "resources/subscribe": self._subscribe,
+            "resources/unsubscribe": self._unsubscribe,
+            "subscriptions/listen": self._subscribe,
+        }
 
     async def route(self, ctx: Context, call_next: CallNext) -> Any:
         method, requested = ctx.method, requested_in(ctx)
@@ -41,7 +45,7 @@ class Router:
             visit = Visit(await self._catalog.offer(hints_in(ctx)), self._background, is_session=False)
         if ctx.request_id is None:
             return await self._notification(ctx, call_next, visit, requested)
-        if method in _FOR_THE_HOST or self._is_extension_method(method):
+        if method not in capabilities.NEEDS and self._is_for_the_host(method):
             if requested is not None:
                 visit.offer.select(requested)
             return await call_next(_marked(ctx, visit, visit.offer.first_view))
@@ -53,10 +57,12 @@ class Router:
             return {}
         ctx = _marked(face.unbind(ctx, visit.offer.faces), visit, face)
         try:
-            answer = self._change_subscription if method in _SUBSCRIBING else self._answer
-            return await answer(visit, face, call_next, ctx)
+            return await self._answerers.get(method, self._answer)(visit, face, call_next, ctx)
         except MCPError as error:
             raise in_variant(error, face.id) from None
+
+    def _is_for_the_host(self, method: str) -> bool:
+        return method in _FOR_THE_HOST or self._is_extension_method(method)
 
     async def _advertise(self, ctx: Context, call_next: CallNext) -> dict[str, Any]:
         # Older stateless HTTP would forget the hints, and then default to another variant than it had listed first.
@@ -84,7 +90,7 @@ class Router:
 
     async def _notification(self, ctx: Context, call_next: CallNext, visit: Visit, requested: object) -> Any:
         offer = visit.offer
-        if ctx.method in _FOR_THE_HOST or self._is_extension_method(ctx.method):
+        if self._is_for_the_host(ctx.method):
             await call_next(_marked(ctx, visit, offer.first_view))
             if ctx.method == "notifications/initialized" and visit.is_session and offer.default:
                 await visit.join(_marked(ctx, visit, offer.default), offer.default)
@@ -109,31 +115,32 @@ class Router:
                 raise
         return await capabilities.answer_as_empty(ctx)
 
-    async def _change_subscription(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
-        params, answer = ctx.params or {}, partial(self._answer, visit, face, call_next, ctx)
-        if ctx.method == "resources/unsubscribe":
-            was_subscribed = face in visit.subscribers(params["uri"])
-            visit.unsubscribe(face, params["uri"])
-            if any(other.backend is face.backend for other in visit.subscribers(params["uri"])):
-                return {}
-            try:
-                return await answer()
-            except MCPError:
-                if not was_subscribed:
-                    raise
-                return {}  # The resource may be gone, and its subscription must end all the same.
-        is_listening = ctx.method == "subscriptions/listen"
-        wanted = params["notifications"].get("resourceSubscriptions") or () if is_listening else [params["uri"]]
-        undo = [uri for uri in wanted if face not in visit.subscribers(uri)]
+    async def _subscribe(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
+        params, is_listening = ctx.params or {}, ctx.method == "subscriptions/listen"
+        wanted = (params["notifications"].get("resourceSubscriptions") or ()) if is_listening else [params["uri"]]
+        new = [uri for uri in wanted if face not in visit.subscribers(uri)]
+        await visit.subscribe(ctx, face, new)
+        is_kept = False
         try:
-            for uri in undo:
-                await visit.subscribe(ctx, face, uri)
-            result = await answer()
-            undo *= is_listening  # Those last as long as their request.
+            result = await self._answer(visit, face, call_next, ctx)
+            is_kept = not is_listening  # A listener's last as long as its request.
             return result
         finally:
-            for uri in undo:
+            for uri in () if is_kept else new:
                 visit.unsubscribe(face, uri)
+
+    async def _unsubscribe(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
+        uri = (ctx.params or {})["uri"]
+        was_subscribed = face in visit.subscribers(uri)
+        visit.unsubscribe(face, uri)
+        if any(other.backend is face.backend for other in visit.subscribers(uri)):
+            return {}
+        try:
+            return await self._answer(visit, face, call_next, ctx)
+        except MCPError:
+            if not was_subscribed:
+                raise
+            return {}  # The resource may be gone, and its subscription must end all the same.
 
 
 def requested_in(ctx: Context) -> object:

@@ -39,7 +39,8 @@ class Subscription:
     async def _deliver(self) -> None:
         while self._pending:
             updates, self._pending = self._pending, {}
-            was_gone, self._is_gone = self._is_gone, not await self.face.has_resource(self._ctx, self.uri)
+            was_gone = self._is_gone
+            self._is_gone = await self.face.missing_resource(self._ctx, [self.uri]) is not None
             if not self._is_gone:
                 for update, send in updates.values():
                     await send(update.with_meta({META_KEY: self.face.id}))

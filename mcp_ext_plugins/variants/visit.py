@@ -1,7 +1,7 @@
 """What is kept for one client, and the way back to it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -47,10 +47,11 @@ class Visit:
         if not face.is_view:
             self._background.start(face.backend.ask(ctx, "notifications/initialized"))
 
-    async def subscribe(self, ctx: Context, face: Face, uri: str) -> None:
-        if not await face.has_resource(ctx, uri):
-            raise unknown("resource", uri)
-        self._subscriptions.setdefault(uri, {}).setdefault(face, Subscription(ctx, face, uri, self._background))
+    async def subscribe(self, ctx: Context, face: Face, uris: Collection[str]) -> None:
+        if (missing := await face.missing_resource(ctx, uris)) is not None:
+            raise unknown("resource", missing)
+        for uri in uris:
+            self._subscriptions.setdefault(uri, {}).setdefault(face, Subscription(ctx, face, uri, self._background))
 
     def unsubscribe(self, face: Face, uri: str) -> None:
         if subscription := self._subscriptions.get(uri, {}).pop(face, None):
@@ -67,7 +68,8 @@ class Visit:
             return await send(message)
         faces = [face]
         if message.method == "notifications/message":
-            faces *= _SEVERITY.get(str(message.params.get("level")), 0) >= _SEVERITY[self.log_level]
+            if _SEVERITY.get(str(message.params.get("level")), 0) < _SEVERITY[self.log_level]:
+                return {}
         elif message.method == "notifications/resources/updated" and (self.is_session or self._subscriptions):
             faces = []
             for subscription in self._covering(str(message.params.get("uri")), face).values():

@@ -9,8 +9,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated, ToolsListChanged
 
-from mcp_ext_plugins.variants import META_KEY
-
+META_KEY = "io.modelcontextprotocol/server-variant"
 LEVELS = ["debug", "info", "warning", "error"]
 TOOLS = ["who", "log", "progress", "ask", "touch", "remove", "change"]
 

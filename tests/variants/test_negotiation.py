@@ -168,8 +168,8 @@ def greeter(greeting):
         version = greeting
 
         @method("com.example/greet")
-        async def greet(self) -> dict[str, str]:
-            return {"text": greeting}
+        async def greet(self, times: int = 1) -> dict[str, str]:
+            return {"text": greeting * times}
 
     return MCPServer(greeting, extensions=[Greeter()], log_level=None)
 
@@ -181,6 +181,7 @@ async def test_capabilities_are_united_and_an_inner_extension_is_advertised_and_
         assert (capabilities.resources.subscribe, bool(capabilities.prompts)) == (True, True)
         assert client.descriptor("com.example/greeter") == {"version": "hi"}
         assert (await client.call("com.example/greet", selecting("ho")))["text"] == "ho"
+        assert (await error_of(client.call("com.example/greet", selecting("ho", times="x")))).code == -32602
         error = await error_of(client.call("com.example/greet"))
         assert (error.code, error.data["activeVariant"]) == (-32601, "shop")
 

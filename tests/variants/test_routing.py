@@ -248,3 +248,13 @@ async def test_what_the_hosts_extensions_add_is_in_every_variant(mode):
         for name in ("low", "sdk", "fast"):
             result = await client.call("tools/call", selecting(name, name="double", arguments={"number": 2}))
             assert result["content"][0]["text"] == "4"
+
+
+async def test_a_variants_tool_that_exits_fails_its_call_alone(mode):
+    async def leave():
+        raise SystemExit(1)
+
+    (inner := MCPServer("inner", log_level=None)).add_tool(leave)
+    async with connect(host_of("a", variant("b", target=inner)), mode=mode) as client:
+        error = await error_of(client.call("tools/call", selecting("b", name="leave")))
+        assert (error.code, error.message, await call(client, "a")) == (-32603, "Internal server error", "a")
