@@ -189,6 +189,13 @@ class _AddedByExtensions(Provider):
         self._tools = [
             _AddedTool(**{name: getattr(tool, name) for name in fields}) for tool in additions.tools.values()
         ]
+        fields = {"uri", "name", "title", "description", "mime_type", "annotations", "icons", "meta"}
+        fixed = (
+            _AddedResource(spelled=uri, **resource.model_dump(include=fields, exclude_none=True))
+            for uri, resource in additions.resources.items()
+        )
+        # FastMCP asks us at every read, of the target's resources too, and listing ours for that is slow.
+        self._fixed = {uri: resource for resource in fixed for uri in (resource.spelled, str(resource.uri))}
 
     def _request(self) -> _Request | None:
         request = _request.get()
@@ -211,6 +218,8 @@ class _AddedByExtensions(Provider):
         """FastMCP looks a resource up before its middleware has allowed the read, so nothing is read here."""
         if not self._has_resources or self._request() is None:
             return None
+        if uri in self._fixed or not self._additions.has_providers:
+            return self._fixed.get(uri)
         listed = await super()._get_resource(uri, version)
         if listed or await self._target.get_resource_template(uri):
             return listed
