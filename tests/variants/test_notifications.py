@@ -7,7 +7,7 @@ import pytest
 from mcp.client import NotificationFilter
 from mcp_types import CreateMessageResult, ElicitResult, NotificationParams, RootsListChangedNotification, TextContent
 
-from mcp_ext_core import connect
+from mcp_ext_core import Host, connect
 from mcp_ext_plugins.variants import META_KEY, active_variant
 from tests.backends.servers import low_level
 from tests.support import node
@@ -123,6 +123,20 @@ async def test_changes_arrive_marked_when_no_request_is_running(mode):
         await shop.touch(SHARED)
         await until(lambda: heard.of("updated"))
         assert (heard.of("tools/list_changed"), heard.of("updated", "uri")) == ([("b",)], [("b", SHARED)])
+
+
+async def test_an_upstreams_changes_arrive_marked_when_no_request_is_running(mode):
+    with listening(Host((shop := Shop("b")).server).asgi()) as url:
+        async with (
+            hearing(host_of("a", variant("b", target=url)), mode) as (client, heard),
+            subscribed(client, heard, "b", SHARED),
+            connect(url) as other,
+        ):
+            await until(lambda: shop.sessions or mode != "legacy")
+            await call(other, None, "change")
+            await call(other, None, "touch", SHARED)
+            await until(lambda: heard.of("updated") and heard.of("tools/list_changed"))
+            assert (heard.of("tools/list_changed"), heard.of("updated", "uri")) == ([("b",)], [("b", SHARED)])
 
 
 async def test_the_default_variant_can_notify_a_session_that_has_asked_nothing():
