@@ -103,7 +103,7 @@ class Backend:
         if self.has_own_app() and not allow_unauthenticated:
             raise HostError(
                 "The target builds an HTTP app of its own, whose middleware and authentication cannot be kept. "
-                "Mount Host(server).asgi() behind that authentication, in place of streamable_http_app(); "
+                "Mount Host(server).asgi() behind that authentication, in place of that app; "
                 "or, if it has none, pass --allow-unauthenticated."
             )
         return Starlette()

@@ -1,5 +1,6 @@
 """The backend of a FastMCP server. Only such a target makes us import this module, and FastMCP."""
 
+import gc
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -63,7 +64,14 @@ class FastMCPBackend(Backend):
         self._target = target
 
     def has_authentication(self) -> bool:
-        return self._target.auth is not None
+        return self._target.auth is not None or self.has_own_app()
+
+    def has_own_app(self) -> bool:
+        """FastMCP keeps no note of the apps that it has built, but the state of each points back to it."""
+        holders = (holder for holder in gc.get_referrers(self._target) if isinstance(holder, dict))
+        # A module, which has a `__name__`, may call its server `fastmcp_server` too.
+        states = (holder for holder in holders if "__name__" not in holder and "built_by_mcp_ext" not in holder)
+        return any(state.get("fastmcp_server") is self._target for state in states)
 
     def inner_guards(self) -> str | None:
         for middleware in self._target.middleware:
@@ -122,7 +130,11 @@ class FastMCPBackend(Backend):
         set_transport("stdio")
 
     def http_app(self, allow_unauthenticated: bool) -> Starlette:
-        return self._target.http_app(path="/mcp")
+        if self._target.auth is None:
+            super().http_app(allow_unauthenticated)  # Refuses an app that may be wrapped in authentication.
+        app = self._target.http_app(path="/mcp")
+        app.state.built_by_mcp_ext = True
+        return app
 
 
 class _AddedTool(Tool):

@@ -56,7 +56,7 @@ def test_an_async_visibility_function_is_refused_as_it_would_always_be_true():
 
 
 def with_own_app(server):
-    server.streamable_http_app()
+    server.app = server.http_app() if isinstance(server, FastMCP) else server.streamable_http_app()
     return server
 
 
@@ -67,16 +67,21 @@ def with_own_app(server):
         lambda: FastMCP("guarded", auth=StaticTokenVerifier({})),
         lambda: with_own_app(low_level()),
         lambda: with_own_app(mcpserver()),
+        lambda: with_own_app(fastmcp()),
     ],
-    ids=["MCPServer", "FastMCP", "Server with an app", "MCPServer with an app"],
+    ids=["MCPServer", "FastMCP", "Server with an app", "MCPServer with an app", "FastMCP with an app"],
 )
 async def test_an_inner_server_whose_auth_would_be_bypassed_stops_the_start(make):
     assert re.search("in the variant 'b'.* would be bypassed", await refusal(host_of("a", variant("b", target=make()))))
 
 
-def test_a_main_target_whose_own_app_may_hold_its_auth_is_not_served_over_http():
+@pytest.mark.parametrize("make", [mcpserver, fastmcp])
+def test_a_main_target_whose_own_app_may_hold_its_auth_is_not_served_over_http(make):
+    server = make()
+    for _ in range(2):  # The apps that we build do not count.
+        Host(server).asgi()
     with pytest.raises(HostError, match="HTTP app of its own"):
-        Host(with_own_app(mcpserver())).asgi()
+        Host(with_own_app(make())).asgi()
 
 
 @pytest.mark.parametrize("kind", GUARDS)
