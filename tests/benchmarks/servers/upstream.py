@@ -39,15 +39,20 @@ def answer(method, tool, modern):
     return b'"result":%b}\n' % json.dumps(result, separators=(",", ":")).encode()
 
 
+def reply_to(message):
+    """In pieces, so that a large one is not copied."""
+    if "id" not in message:
+        return ()
+    params = message.get("params") or {}
+    modern = "io.modelcontextprotocol/protocolVersion" in params.get("_meta", ())
+    head = b'{"jsonrpc":"2.0","id":%b,' % json.dumps(message["id"]).encode()
+    return head, answer(message["method"], params.get("name"), modern)
+
+
 def main():
-    output = sys.stdout.buffer
     for line in sys.stdin.buffer:
-        if "id" in (request := json.loads(line)):
-            params = request.get("params") or {}
-            modern = "io.modelcontextprotocol/protocolVersion" in params.get("_meta", ())
-            output.write(b'{"jsonrpc":"2.0","id":%b,' % json.dumps(request["id"]).encode())
-            output.write(answer(request["method"], params.get("name"), modern))
-            output.flush()
+        sys.stdout.buffer.writelines(reply_to(json.loads(line)))
+        sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
