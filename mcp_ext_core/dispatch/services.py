@@ -59,6 +59,10 @@ class HostServices:
         """
         return await self._run.open_backend(target)
 
+    async def tool_names(self) -> set[str] | None:
+        """The tools of the target and the extensions. None where only a request can tell, as for an upstream."""
+        return await self._run.tool_names()
+
     async def task_support(self) -> dict[str, str]:
         """The target's tools that their author marked as tasks, each as `"optional"` or `"required"`."""
         return await self._run.backend.task_support()
