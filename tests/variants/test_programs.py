@@ -6,17 +6,19 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
+import anyio
 import pytest
+from mcp.server import MCPServer
 from mcp_types import ElicitResult
 
-from mcp_ext_core import connect
+from mcp_ext_core import Upstream, connect
 from mcp_ext_plugins.tasks import Tasks, TasksClient
-from mcp_ext_plugins.variants import VariantsClient
+from mcp_ext_plugins.variants import VariantsClient, active_variant
 from tests.support import node
 from tests.support.hosts import config_file, listening
 from tests.support.processes import MCP_EXT, serving
-from tests.support.wire import HttpClient, StdioClient
-from tests.variants.support import ID, host_of, offered, selecting, tool_call, variant
+from tests.support.wire import StdioClient
+from tests.variants.support import ID, host_of, offered, selecting, until, variant
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples" / "variants"
 
@@ -88,9 +90,25 @@ async def test_a_task_in_a_variant_can_ask_for_input(tmp_path):
         assert (await client.call_tool("ask", {"with": "Sure?"})).content[0].text == "b yes"
 
 
-def test_a_call_that_may_be_stored_as_a_task_carries_the_variant_of_its_header_in_meta(tmp_path):
-    host = host_of("a", "b", beside=[Tasks(store=tmp_path / "tasks.db", slow_after=timedelta(minutes=1))])
-    options = {"capabilities": {"extensions": {Tasks.identifier: {}}}, "headers": {"MCP-Server-Variant": "b"}}
-    with listening(host.asgi()) as url, HttpClient(url, **options) as client:
-        result = client.result("tools/call", tool_call(None, "who", "meta"))
-    assert result["content"][0]["text"] == "b (told its variant)"
+async def test_a_task_that_is_run_again_stays_in_the_variant_of_its_header(tmp_path):
+    runs, server = [], MCPServer("main", log_level=None)
+
+    @server.tool()
+    async def work() -> str:
+        runs.append(active_variant())
+        if len(runs) == 1:
+            await anyio.sleep_forever()
+        return "done"
+
+    def make_host():
+        tasks = Tasks(store=tmp_path / "tasks.db", modes={"work": "always"}, rerun=["work"])
+        views = variant("a", target=None), variant("b", target=None)
+        return host_of(*views, main=server, beside=[tasks], config=config_file(tmp_path, 'limits.drain = "50ms"'))
+
+    with listening(make_host().asgi()) as url:
+        async with connect(Upstream(url=url, headers={"MCP-Server-Variant": "b"}), TasksClient()) as client:
+            handle = await client.extension(TasksClient).start("work", {})
+            await until(lambda: runs)
+    async with connect(make_host(), TasksClient()) as client:
+        assert (await client.extension(TasksClient).wait(handle.task_id)).content[0].text == "done"
+    assert runs == ["b", "b"]
