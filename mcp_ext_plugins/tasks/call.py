@@ -9,7 +9,7 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp_types import CLIENT_CAPABILITIES_META_KEY
 
-from mcp_ext_core import CallNext, Context, redirect
+from mcp_ext_core import CallNext, Context, hookspec, redirect
 from mcp_ext_plugins.tasks import IDENTIFIER
 from mcp_ext_plugins.tasks.task import Json
 
@@ -23,6 +23,16 @@ class Call(NamedTuple):
     send: Send
     params: Json
     context: contextvars.Context
+
+
+class Hookspecs:
+    @hookspec
+    def mcp_ext_task_meta(self, ctx: Context) -> Mapping[str, Any] | None:
+        """Return entries for the `_meta` of a call that may be stored to run elsewhere, where it will have no headers."""
+
+
+def first_round_of(params: Json) -> Json:
+    return {key: value for key, value in params.items() if key not in ("requestState", "inputResponses")}
 
 
 def undeclared(ctx: Context) -> Json:
@@ -52,7 +62,7 @@ def to_stored(call: Call) -> Json:
     """The call from its first round, and what was verified about its caller. Nothing in it can authenticate."""
     params = call.params
     if "requestState" in params:  # No other process could open it.
-        params = {key: value for key, value in params.items() if key not in ("requestState", "inputResponses")}
+        params = first_round_of(params)
     if (token := get_access_token()) is None:
         return {"params": params, "caller": None}
     caller = token.model_dump(mode="json", exclude={"token", "expires_at"})

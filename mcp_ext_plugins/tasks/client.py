@@ -21,6 +21,7 @@ from mcp_ext_plugins.tasks import IDENTIFIER
 
 Answer = TypeVar("Answer", bound=Result)
 _CANCEL_TIMEOUT = 2.0
+_OUTAGE = 60.0
 
 
 class _Handle(Result):
@@ -53,7 +54,8 @@ class _TakenError(Exception):
     """Carries a handle out of `call_tool`, which would otherwise have to end in a tool's result."""
 
 
-_wants_handle = ContextVar("mcp_ext_wants_handle", default=False)
+_wants_handle: ContextVar[tuple[ClientSession, str] | None] = ContextVar("mcp_ext_wants_handle", default=None)
+"""It names the call, since callbacks and servers in this process inherit it."""
 
 
 class TaskCalls:
@@ -82,7 +84,7 @@ class TaskCalls:
         """
         answered: set[str] = set()
         message, messages = None, 0
-        while (task := await self.get(task_id)).status in ("working", "input_required"):
+        while (task := await self._poll(task_id)).status in ("working", "input_required"):
             if progress_callback and task.status_message not in (None, message):
                 message, messages = task.status_message, messages + 1
                 await progress_callback(messages, None, message)
@@ -97,6 +99,17 @@ class TaskCalls:
         raise MCPError.from_error_data(
             task.error or ErrorData(code=types.INTERNAL_ERROR, message=f"The task {task_id} was {task.status}")
         )
+
+    async def _poll(self, task_id: str) -> TaskStatus:
+        """The task goes on while its store is out of reach, so the wait does too."""
+        deadline = anyio.current_time() + _OUTAGE
+        while True:
+            try:
+                return await self.get(task_id)
+            except MCPError as error:
+                if error.code != types.INTERNAL_ERROR or anyio.current_time() > deadline:
+                    raise
+            await anyio.sleep(1)
 
     async def _answer(self, key: str, question: types.InputRequest) -> types.InputResponse:
         meta = question.params.meta if question.params else None
@@ -118,7 +131,7 @@ class BoundTaskCalls(TaskCalls):
         self, name: str, arguments: dict[str, Any] | None = None, **options: Any
     ) -> TaskStatus | CallToolResult:
         """Like `call_tool`, but if the server makes a task, return that without waiting."""
-        token = _wants_handle.set(True)
+        token = _wants_handle.set((self._session, name))
         try:
             return await self._client.call_tool(name, arguments, **options)
         except _TakenError as taken:
@@ -140,16 +153,13 @@ class TasksClient(ClientExtension):
 
 
 async def _resolve(created: _Created, context: ClaimContext) -> CallToolResult:
-    if _wants_handle.get():
+    if _wants_handle.get() == (context.session, context.tool_name):
         raise _TakenError(created)
     calls = TaskCalls(context.session, context.read_timeout_seconds)
     try:
         return await calls.wait(created.task_id, Client.current_progress_callback())
-    except anyio.get_cancelled_exc_class():
+    except BaseException:
         # As with any call that its caller gives up. Nobody else has the handle.
         with anyio.move_on_after(_CANCEL_TIMEOUT, shield=True), suppress(Exception):
             await calls.cancel(created.task_id)
-        raise
-    except Exception as error:
-        error.add_note(f"The call had become the task {created.task_id}")
         raise

@@ -1,6 +1,6 @@
 """The server half: its options, and the requests that it answers."""
 
-import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -9,13 +9,23 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import mcp_types as types
+import pluggy
 from mcp import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr, TypeAdapter, ValidationError, field_validator
 
-from mcp_ext_core import CallNext, Context, Extension, client_descriptor, intercept, method, principal, require_client
+from mcp_ext_core import (
+    CallNext,
+    Context,
+    Extension,
+    client_descriptor,
+    hookimpl,
+    intercept,
+    method,
+    require_client,
+)
 from mcp_ext_plugins.tasks import IDENTIFIER, listening, upkeep
-from mcp_ext_plugins.tasks.call import live_call, undeclared
+from mcp_ext_plugins.tasks.call import Hookspecs, live_call, undeclared
 from mcp_ext_plugins.tasks.client import TasksClient
 from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.runner import Runner
@@ -23,6 +33,8 @@ from mcp_ext_plugins.tasks.slow import result_or_task
 from mcp_ext_plugins.tasks.stores import default_folder, name_of, open_store
 from mcp_ext_plugins.tasks.stores.base import StoreError, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
+
+logger = logging.getLogger("mcp_ext.tasks")
 
 Mode = Literal["never", "when-slow", "always", "required"]
 Duration = Annotated[timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=3650))]
@@ -71,31 +83,34 @@ class Tasks(Extension):
     def settings(self) -> dict[str, Any]:
         return {}
 
+    @hookimpl
+    def mcp_ext_add_hookspecs(self, hooks: pluggy.PluginManager) -> None:
+        hooks.add_hookspecs(Hookspecs)
+
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[Runner]:
+        await self._warn_of_idle_options()
         target = name_of(self.host.target_id)
         shared_queue = (name_of(self.queue) if self.queue else target) if self.store else None
         marked = await self.host.task_support()
         modes: dict[str, Mode] = {tool: "required" if how == "required" else "always" for tool, how in marked.items()}
         async with open_store(self.store or default_folder() / f"{target}.db") as store, store.as_runner() as name:
             runner = Runner(self, store, name, shared_queue, modes | self.modes)
-            async with asyncio.TaskGroup() as chores:
-                serving_queue = chores.create_task(runner.serve_queue())
-                others = [
-                    chores.create_task(upkeep.every(upkeep.SWEEP_INTERVAL, upkeep.sweep, runner)),
-                    chores.create_task(upkeep.every(upkeep.SWEEP_INTERVAL, upkeep.remove_expired, runner)),
-                    chores.create_task(upkeep.every(upkeep.SIGNAL_INTERVAL, upkeep.deliver_signals, runner)),
-                ]
+            async with upkeep.kept_up(runner):
                 yield runner
-                await runner.drain(serving_queue)
-                for chore in others:
-                    chore.cancel()
+
+    async def _warn_of_idle_options(self) -> None:
+        if self.rerun and not self.store:
+            logger.warning("Tasks: rerun has no effect without a store. Set store in the config file")
+        if (named := self.modes.keys() | self.rerun) and (tools := await self.host.tool_names()) is not None:
+            for tool in sorted(named - tools):  # No error, since a server may add tools as it runs.
+                logger.warning("Tasks: modes or rerun names %r, but there is no such tool. Check its spelling", tool)
 
     @intercept("tools/call", stage="front")
     async def split_off(self, ctx: Context, call_next: CallNext) -> Json:
         """In front of all guards, so that each sees the call once, and its real result."""
-        runner = ctx.extension_state(self)
-        mode = runner.modes.get((ctx.params or {})["name"], self.default_mode)
+        runner, tool = ctx.extension_state(self), (ctx.params or {})["name"]
+        mode = runner.modes.get(tool, self.default_mode)
         if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS or client_descriptor(ctx, IDENTIFIER) is None:
             if mode == "required":
                 needed: Json = {"requiredCapabilities": {"extensions": {IDENTIFIER: {}}}}
@@ -104,6 +119,9 @@ class Tasks(Extension):
             return await call_next(ctx)
         if mode == "never":
             return await call_next(replace(ctx, params=undeclared(ctx)))
+        if ctx.request is not None and (mode != "when-slow" or tool in self.rerun):
+            for entries in self.host.hook.mcp_ext_task_meta(ctx=ctx):
+                ctx = ctx.with_meta(entries)
         if mode == "when-slow":
             outcome = await result_or_task(runner, ctx, call_next, self.slow_after.total_seconds())
         else:
@@ -113,10 +131,7 @@ class Tasks(Extension):
 
     @method("tasks/get", **_ABOUT_ONE_TASK)
     async def get(self, ctx: Context, taskId: str) -> Json:  # noqa: N803
-        wire = (await self._callers_task(ctx, taskId)).to_wire()
-        if (run := ctx.extension_state(self).runs.get(taskId)) and run.trouble:
-            wire["statusMessage"] = run.trouble
-        return wire
+        return (await self._callers_task(ctx, taskId)).to_wire()
 
     @method("tasks/update", **_ABOUT_ONE_TASK)
     async def update(self, ctx: Context, taskId: str, inputResponses: Json | None = None) -> None:  # noqa: N803
@@ -145,31 +160,20 @@ class Tasks(Extension):
         require_client(ctx, IDENTIFIER)
         if not isinstance(wanted, list) or len(wanted) > _MAX_SUBSCRIBED or not all(type(id_) is str for id_ in wanted):
             raise MCPError(types.INVALID_PARAMS, f"taskIds must be a list of at most {_MAX_SUBSCRIBED} task IDs")
-        runner = ctx.extension_state(self)
-        agreed = [task_id for task_id in dict.fromkeys(wanted) if await _find(runner, task_id)]
+        with _reporting(runner := ctx.extension_state(self)):
+            agreed = [task_id for task_id in dict.fromkeys(wanted) if await runner.find(task_id)]
         return await listening.listen(runner.store, agreed, ctx, call_next)
 
     async def _callers_task(self, ctx: Context, task_id: str) -> Task:
         require_client(ctx, IDENTIFIER)
-        if task := await _find(ctx.extension_state(self), task_id):
-            return task
+        with _reporting(runner := ctx.extension_state(self)):
+            if task := await runner.find(task_id):
+                return task
         raise MCPError(types.INVALID_PARAMS, "Task not found. It may have expired")
 
     async def _signal(self, ctx: Context, task_id: str, transition: Transition) -> None:
-        runner = ctx.extension_state(self)
-        with _reporting(runner):
-            task = await runner.store.change(task_id, transition)
-        if task and task.expires is not None:
-            runner.queued.pop(task_id, None)
-        elif task and (run := runner.runs.get(task_id)):
-            run.notice(task)
-
-
-async def _find(runner: Runner, task_id: str) -> Task | None:
-    """To all but its owner, a task does not exist."""
-    with _reporting(runner):
-        task = await runner.store.get(task_id)
-    return task if task and task.owner == principal() else None
+        with _reporting(runner := ctx.extension_state(self)):
+            await runner.signal(task_id, transition)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 from pydantic_core import from_json, to_json
 
-from mcp_ext_plugins.tasks.call import Call, Notify
+from mcp_ext_plugins.tasks.call import Call, Notify, first_round_of
 from mcp_ext_plugins.tasks.stores.base import StoreError, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
 
@@ -43,6 +43,7 @@ class Run:
     """Why its record is out of date."""
     ending: Transition | None = None
     """What to record, once it was told to stop and has."""
+    is_saving_its_end = False
     _scope: anyio.CancelScope | None = None
     _patience: "Patience | None" = None
     _answers: "asyncio.Future[Json] | None" = None
@@ -108,10 +109,11 @@ class Run:
         if self._patience:
             self._patience.end()
         self._runner.slots.release(self)
+        self.is_saving_its_end = True
         await self._record(ending)
 
     async def _next_params(self, asking: Json) -> Json:
-        params = {key: item for key, item in self.call.params.items() if key not in ("requestState", "inputResponses")}
+        params = first_round_of(self.call.params)
         if (state := asking.get("requestState")) is not None:
             params["requestState"] = state
         if questions := asking.get("inputRequests"):

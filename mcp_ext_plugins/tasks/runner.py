@@ -16,7 +16,7 @@ from mcp_ext_core import principal
 from mcp_ext_plugins.tasks.call import from_stored, to_stored
 from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.slots import Slots
-from mcp_ext_plugins.tasks.stores.base import Store, StoreError
+from mcp_ext_plugins.tasks.stores.base import Store, StoreError, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ logger = logging.getLogger("mcp_ext.tasks")
 
 _STOPPED = "The server stopped before the task had finished"
 _STOP_GRACE = 0.5
+_SYNC_WAIT = 0.05
 
 
 class Runner:
@@ -124,6 +125,27 @@ class Runner:
         spawned.add_done_callback(self._background.discard)
         return spawned
 
+    async def find(self, task_id: str) -> Task | None:
+        """The task as a client should see it now. To all but its owner, it does not exist."""
+        if (run := self.runs.get(task_id)) and run.is_saving_its_end and not run.trouble:
+            # A moment's wait for the sync saves the client a whole interval between polls.
+            with self.store.watching([task_id]) as saved, suppress(TimeoutError):
+                async with asyncio.timeout(_SYNC_WAIT):
+                    await saved.wait()
+        if (task := await self.store.get(task_id)) is None or task.owner != principal():
+            return None
+        if run and run.trouble:
+            task.message = run.trouble
+        return task
+
+    async def signal(self, task_id: str, transition: Transition) -> None:
+        """Record a client's answer or cancellation, and act on it at once if the task is here."""
+        task = await self.store.change(task_id, transition)
+        if task and task.expires is not None:
+            self.queued.pop(task_id, None)
+        elif task and (run := self.runs.get(task_id)):
+            run.notice(task)
+
     async def serve_queue(self) -> None:
         await self.host.wait_until_serving()
         while await self.has_queued.wait():
@@ -178,6 +200,8 @@ class Runner:
         if self.runs:
             await asyncio.wait(self._background, timeout=_STOP_GRACE)
         await self.abandon(left, self.name, _STOPPED)
+
+    def close(self) -> None:
         for spawned in self._background:
             spawned.cancel()
 

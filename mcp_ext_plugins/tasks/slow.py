@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from mcp import MCPError
+
 from mcp_ext_core import CallNext, Context, notify
 from mcp_ext_plugins.tasks.call import live_call
 from mcp_ext_plugins.tasks.run import Run
@@ -24,7 +26,7 @@ async def result_or_task(runner: Runner, ctx: Context, call_next: CallNext, seco
             if not (runner.is_full or runner.slots.are_all_taken):
                 try:
                     return await runner.submit(run, work)
-                except StoreError as error:
+                except (StoreError, MCPError) as error:
                     runner.complain(error)
         return work.result() or {}
     except asyncio.CancelledError:
@@ -41,5 +43,7 @@ async def _ends_within(work: "asyncio.Task[Any]", seconds: float) -> bool:
 
 
 async def _forward(ctx: Context, method: str, params: Mapping[str, Any] | None) -> None:
-    if method != "notifications/progress" or (ctx.meta or {}).get("progress_token") is not None:
+    if method == "notifications/progress" and params:  # The session knows whether the client asked for it.
+        await ctx.session.report_progress(params.get("progress", 0), params.get("total"), params.get("message"))
+    else:
         await notify(ctx, method, None if params is None else dict(params))

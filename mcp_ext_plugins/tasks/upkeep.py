@@ -2,18 +2,33 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
 
 from mcp_ext_plugins.tasks.runner import Runner
 from mcp_ext_plugins.tasks.stores.base import StoreError
 
 SIGNAL_INTERVAL = 0.25
-SWEEP_INTERVAL = 1.0
+_SWEEP_INTERVAL = 1.0
 _DIED = "The process that ran the task died before it had finished"
 _LOST = "The task store failed just as the task began"
 
 
-async def every(seconds: float, chore: Callable[[Runner], Awaitable[None]], runner: Runner) -> None:
+@asynccontextmanager
+async def kept_up(runner: Runner) -> AsyncIterator[None]:
+    """Serve the queue and do the chores until the block has ended, and the runner has drained."""
+    with closing(runner):
+        async with asyncio.TaskGroup() as group:
+            serving_queue = group.create_task(runner.serve_queue())
+            intervals = {_sweep: _SWEEP_INTERVAL, _remove_expired: _SWEEP_INTERVAL, _deliver_signals: SIGNAL_INTERVAL}
+            chores = [group.create_task(_every(seconds, chore, runner)) for chore, seconds in intervals.items()]
+            yield
+            await runner.drain(serving_queue)
+            for chore in chores:
+                chore.cancel()
+
+
+async def _every(seconds: float, chore: Callable[[Runner], Awaitable[None]], runner: Runner) -> None:
     while True:
         try:
             await chore(runner)
@@ -22,18 +37,18 @@ async def every(seconds: float, chore: Callable[[Runner], Awaitable[None]], runn
         await asyncio.sleep(seconds)
 
 
-async def deliver_signals(runner: Runner) -> None:
+async def _deliver_signals(runner: Runner) -> None:
     """Answers and cancellations that came in through another process."""
     for task_id in await runner.store.signalled(runner.name) if runner.runs else ():
         if (run := runner.runs.get(task_id)) and not run.ending and (task := await runner.store.get(task_id)):
             run.notice(task)
 
 
-async def remove_expired(runner: Runner) -> None:
+async def _remove_expired(runner: Runner) -> None:
     await runner.store.remove_expired()
 
 
-async def sweep(runner: Runner) -> None:
+async def _sweep(runner: Runner) -> None:
     """Make this process's view and the store's agree, and end or queue again the tasks of the dead."""
     # Whatever begins while the store is being read must not be judged by that reading.
     running = [run for run in runner.runs.values() if run.number]

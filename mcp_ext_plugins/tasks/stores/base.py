@@ -7,7 +7,10 @@ from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequ
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, NamedTuple
 
+from mcp import MCPError
+from mcp_types import INVALID_PARAMS
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from mcp_ext_core import HostError
 from mcp_ext_plugins.tasks.task import ID_PATTERN, Stage, Task, now
@@ -45,7 +48,12 @@ class Unfinished(NamedTuple):
 
 
 def to_row(task: Task) -> tuple[Any, ...]:
-    record = _RECORD.dump_json(task)
+    try:
+        record = _RECORD.dump_json(task)
+        if task.call or task.questions or task.answers:  # What just fits a message may be too deep inside a record.
+            from_json(record)
+    except ValueError:
+        raise MCPError(INVALID_PARAMS, "A task cannot hold this: it is nested too deeply, or is not JSON") from None
     return task.queue, task.stage, task.runner, task.is_signalled, task.revision, task.expires, record, task.id
 
 

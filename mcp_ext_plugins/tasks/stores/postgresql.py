@@ -28,11 +28,11 @@ logger = logging.getLogger("mcp_ext.tasks")
 
 SCHEMA_NAME = "mcp_ext_tasks"
 _HEARTBEAT = 1.0
-_STALLED = 6.0
+_STALLED = 5.0
 _TIMEOUT = 5
 _CONNECTION = {"connect_timeout": _TIMEOUT, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 2}
 # A process that freezes in a transaction must not keep a task's row locked.
-_SESSION = f"-c search_path={SCHEMA_NAME} -c idle_in_transaction_session_timeout=30s -c lock_timeout={_TIMEOUT}s"
+_SESSION = f"-c synchronous_commit=on -c idle_in_transaction_session_timeout=30s -c lock_timeout={_TIMEOUT}s"
 # Procrastinate's own heartbeat would not bring back a worker that was pruned while it could not reach the database.
 _BEAT = (
     "INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (%s)"
@@ -57,7 +57,8 @@ async def open_postgresql(url: str) -> AsyncIterator[Store]:
         given: dict[str, Any] = conninfo_to_dict(url)
     except psycopg.Error:  # Its message would quote the password.
         raise StoreError("The store is no valid URL. Write postgresql://user:password@host/database") from None
-    address = make_conninfo("", **(_CONNECTION | given | {"options": f"{given.get('options', '')} {_SESSION}"}))
+    session = f"{_SESSION} {given.get('options', '')} -c search_path={SCHEMA_NAME}"
+    address = make_conninfo("", **(_CONNECTION | given | {"options": session}))
     try:
         async with await psycopg.AsyncConnection.connect(address) as connection:
             await _prepare(connection)
