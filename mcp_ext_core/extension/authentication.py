@@ -15,7 +15,10 @@ class Authentication:
     """What `Extension.authentication` returns. The host puts everything that it serves over HTTP behind it."""
 
     authenticate: Callable[[HTTPConnection], Awaitable[AccessToken | Response]]
-    """Says who is asking, or refuses. The claims `iss`, `tenant` and `sub` become the principal."""
+    """Says who is asking, or refuses. The claims `iss`, `tenant` and `sub` become the principal.
+
+    It may return the same token again, but must not change it meanwhile.
+    """
     authorize: Callable[[AccessToken, JSONRPCRequest], Response | None] | None = None
     """May refuse an MCP request with an HTTP response. It misses calls that a task runs later: a guard sees those."""
     open_routes: Sequence[BaseRoute] = ()

@@ -44,4 +44,5 @@ class Credentials(Options):
         now = int(time.time())
         claims = {"iss": self.id, "sub": self.id, "aud": audience, "iat": now, "exp": now + _ASSERTION_SECONDS}
         headers = {"kid": self.key_id} if self.key_id else None
-        return jwt.encode(claims | {"jti": str(uuid.uuid4())}, self._key.value, self._key.algorithms[0], headers)
+        key = jwt.Key.load(self._key.value, self._key.algorithms[0])
+        return jwt.encode(claims | {"jti": str(uuid.uuid4())}, key, headers=headers)

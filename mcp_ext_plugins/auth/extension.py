@@ -1,13 +1,16 @@
 """What the two server halves have in common. Where both are on, they act as one authorization server."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import anyio
 from mcp import MCPError
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp_types import INVALID_REQUEST
+from pydantic import PrivateAttr
 
 from mcp_ext_core import Authentication, CallNext, Context, Extension, HostError, hookimpl, intercept
 from mcp_ext_plugins.auth.authorization_server import AuthorizationServer
@@ -15,6 +18,7 @@ from mcp_ext_plugins.auth.clients import KnownClient, KnownClients
 from mcp_ext_plugins.auth.policy import Granted, Policy, SharedOptions
 from mcp_ext_plugins.auth.resource_server import ResourceServer
 from mcp_ext_plugins.auth.tokens import Tokens
+from mcp_ext_plugins.auth.tool_names import require_known, require_listed
 
 
 class OAuthExtension(SharedOptions, Extension):
@@ -25,6 +29,8 @@ class OAuthExtension(SharedOptions, Extension):
     adds_to_target = True  # An upstream that advertises the same ID has guarded its own address, not ours.
 
     clients: KnownClients
+
+    _guards_http: bool = PrivateAttr(False)
 
     @abstractmethod
     async def redeem(self, form: Mapping[str, str], client: KnownClient, policy: Policy) -> Granted: ...
@@ -39,26 +45,35 @@ class OAuthExtension(SharedOptions, Extension):
     def mcp_ext_oauth_grant(self) -> Self:
         return self
 
-    def on_extensions_registered(self, extensions: Mapping[str, Mapping[str, Any]]) -> None:
-        _ = self._policy  # Wrong options stop the start on any transport.
-
     def authentication(self) -> Authentication | None:
         if (policy := self._policy).grants[0] is not self:
             return None
+        self._guards_http = True
         issuing = AuthorizationServer(policy, tokens := Tokens(policy))
         checking = ResourceServer(policy, tokens, issuing.resource_metadata_url)
         authorize = checking.authorize if policy.options.tool_scopes else None
         return Authentication(checking.authenticate, authorize, issuing.routes(), policy.resource)
 
-    @intercept("tools/call")
+    @asynccontextmanager
+    async def extension_lifespan(self) -> AsyncIterator[None]:
+        options = self._policy.options
+        named = options.tool_scopes if options.check_tools and self._guards_http else {}
+        known = await self.host.tool_names() if named else set()
+        if known is not None:
+            require_known(named, known)
+        async with anyio.create_task_group() as tasks:
+            if known is None:
+                tasks.start_soon(require_listed, named, self)
+            yield
+            tasks.cancel_scope.cancel()
+
+    @intercept("tools/call", tools=lambda self: self.tool_scopes)
     async def _check_scopes(self, ctx: Context, call_next: CallNext) -> dict[str, Any]:
         """For calls that `authorize` has not seen, such as one that a task stored. Only stdio has no token."""
         if token := get_access_token():
             policy = self._policy
-            needed = policy.scopes_for((ctx.params or {}).get("name"))
-            if missing := [scope for scope in needed if scope not in token.scopes]:
-                message = f"The access token lacks: {' '.join(missing)}"
-                raise MCPError(INVALID_REQUEST, message, {"error": "insufficient_scope", "scope": " ".join(needed)})
+            if missing := " ".join(policy.missing_scopes(token.scopes, (ctx.params or {})["name"])):
+                raise MCPError(INVALID_REQUEST, f"The access token lacks: {missing}", {"error": "insufficient_scope"})
             is_stored = not token.token
             if is_stored and not policy.would_still_grant(token.client_id, token.claims or {}, token.scopes):
                 raise MCPError(INVALID_REQUEST, "The caller's access has been withdrawn", {"error": "invalid_token"})
@@ -66,11 +81,12 @@ class OAuthExtension(SharedOptions, Extension):
 
     @cached_property
     def _policy(self) -> Policy:
-        grants: list[OAuthExtension] = self.host.hook.mcp_ext_oauth_grant()
+        # The first speaks for both, so errors name the section that has the resource.
+        grants: list[OAuthExtension] = sorted(self.host.hook.mcp_ext_oauth_grant(), key=lambda it: it.resource is None)
         shared: dict[str, Any] = {}
         for grant in grants:
-            for name in grant.model_fields_set & SharedOptions.model_fields.keys():
-                if shared.setdefault(name, value := getattr(grant, name)) != value:
+            for name, default in SharedOptions():
+                if (value := getattr(grant, name)) != default and shared.setdefault(name, value) != value:
                     sections = " and ".join(grant.identifier for grant in grants)
                     raise HostError(f"{sections} share the option {name}, but give it different values. Set it once")
         if (options := SharedOptions(**shared)).resource is None:

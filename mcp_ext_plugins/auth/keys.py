@@ -38,7 +38,7 @@ class Key(NamedTuple):
 
 
 def algorithms_of(public_key: object) -> Sequence[str]:
-    """None for a shared secret, or for a key that is too weak."""
+    """Empty for a shared secret, or for a key that is too weak."""
     if isinstance(public_key, rsa.RSAPublicKey) and public_key.key_size >= 2048:
         return _RSA
     if isinstance(public_key, ec.EllipticCurvePublicKey) and public_key.curve.name in _BY_CURVE:
@@ -74,7 +74,7 @@ def verify(token: str, keys: Sequence[Key], required: Sequence[str]) -> dict[str
         if header["alg"] in key.algorithms and key.id in (None, header.get("kid", key.id)):
             with suppress(jwt.InvalidSignatureError):
                 options: Any = {"require": ["exp", *required], "verify_aud": False}
-                claims = jwt.decode(token, key.value, key.algorithms, options, leeway=_CLOCK_SKEW)
+                claims = jwt.decode(token, jwt.Key.load(key.value, header["alg"]), options=options, leeway=_CLOCK_SKEW)
                 if int(claims["exp"]) <= time.time():  # The leeway is for a signer whose clock is ahead, not for this.
                     raise jwt.ExpiredSignatureError("Signature has expired")
                 return claims

@@ -34,6 +34,8 @@ class SharedOptions(Options):
     token_lifetime: Annotated[timedelta, Field(ge=timedelta(seconds=1), le=timedelta(days=1))] = timedelta(minutes=15)
     required_scopes: Scopes = ()
     tool_scopes: dict[str, Scopes] = Field(default_factory=dict)
+    check_tools: bool = True
+    """Turn it off to name tools that appear later, or only to some callers."""
 
 
 class Granted(NamedTuple):
@@ -68,6 +70,9 @@ class Policy:
         self.issuer = f"{url.scheme}://{url.netloc}"
         self.options = options
         self.grants = grants
+        self._scopes_by_tool: dict[str | None, Sequence[str]] = {
+            tool: options.required_scopes + scopes for tool, scopes in options.tool_scopes.items()
+        }
 
     @cached_property
     def scopes(self) -> list[str]:
@@ -79,9 +84,10 @@ class Policy:
         """Clients that parse a URL add a slash to a bare origin."""
         return isinstance(url, str) and url.removesuffix("/") == self.resource.removesuffix("/")
 
-    def scopes_for(self, tool: object) -> tuple[str, ...]:
-        own = self.options.tool_scopes.get(tool, ()) if isinstance(tool, str) else ()
-        return self.options.required_scopes + own
+    def missing_scopes(self, held: Sequence[str], tool: str | None = None) -> list[str]:
+        """For any request, or for a call of `tool`."""
+        needed = self._scopes_by_tool.get(tool, self.options.required_scopes)
+        return [scope for scope in needed if scope not in held]
 
     def would_still_grant(self, client_id: str, claims: Mapping[str, Any], scopes: Sequence[str]) -> bool:
         """So that what is taken out of the config is taken from tokens and stored calls too."""

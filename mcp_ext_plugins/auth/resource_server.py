@@ -24,15 +24,15 @@ class ResourceServer:
             return self._challenge(401, None, "An access token is required", self._required)
         if (token := self._tokens.read(credentials.strip())) is None:
             return self._challenge(401, "invalid_token", "The access token is expired or not valid", self._required)
-        return self._unless_it_has(token, self._required) or token
+        return self._unless_it_may_use(token) or token
 
     def authorize(self, token: AccessToken, request: JSONRPCRequest) -> Response | None:
-        if request.method != "tools/call" or not request.params:
-            return None
-        return self._unless_it_has(token, self._policy.scopes_for(request.params.get("name")))
+        if request.method == "tools/call" and isinstance(tool := (request.params or {}).get("name"), str):
+            return self._unless_it_may_use(token, tool)
+        return None
 
-    def _unless_it_has(self, token: AccessToken, needed: Sequence[str]) -> Response | None:
-        if not (missing := [scope for scope in needed if scope not in token.scopes]):
+    def _unless_it_may_use(self, token: AccessToken, tool: str | None = None) -> Response | None:
+        if not (missing := self._policy.missing_scopes(token.scopes, tool)):
             return None
         # A client asks for exactly what the challenge lists, and should not lose what it has.
         scopes = [*token.scopes, *missing]

@@ -13,7 +13,6 @@ from mcp.server.auth.provider import AccessToken
 from mcp_ext_plugins.auth.policy import Policy
 from mcp_ext_plugins.auth.signing_key import stored_key
 
-_ALGORITHM = "HS256"
 _REMEMBERED = 10_000
 
 
@@ -22,7 +21,8 @@ class Tokens:
         given = policy.options.signing_key
         key = given.get_secret_value() if given else stored_key()
         # Derived, so that any text will do as a key, and so that another format or resource has another one.
-        self._key = hmac.digest(key.encode(), f"access token, format 1, {policy.resource}".encode(), "sha256")
+        derived = hmac.digest(key.encode(), f"access token, format 1, {policy.resource}".encode(), "sha256")
+        self._key = jwt.Key.from_secret(derived, "HS256")
         self._policy = policy
         self.lifetime = int(policy.options.token_lifetime.total_seconds())
         # A client sends one token many times. A failure raises, so it is not remembered and evicts nothing.
@@ -41,7 +41,7 @@ class Tokens:
             "exp": now + self.lifetime,
             "jti": secrets.token_urlsafe(12),
         }
-        return jwt.encode(payload, self._key, _ALGORITHM, {"typ": "at+jwt"})
+        return jwt.encode(payload, self._key, headers={"typ": "at+jwt"})
 
     def read(self, token: str) -> AccessToken | None:
         """None unless it is good now. Its `iss` claim is whoever vouched for its subject, as a principal needs."""
@@ -54,7 +54,7 @@ class Tokens:
     def _verify(self, token: str) -> AccessToken:
         policy = self._policy
         # The replica that issued it may have a clock that is ahead of ours.
-        claims = jwt.decode(token, self._key, [_ALGORITHM], {"verify_iat": False}, audience=policy.resource)
+        claims = jwt.decode(token, self._key, options={"verify_iat": False}, audience=policy.resource)
         claims["iss"] = claims.pop("idp")
         client_id, scopes = claims["client_id"], claims["scope"].split()
         if not policy.would_still_grant(client_id, claims, scopes):

@@ -41,8 +41,8 @@ def protected(*extensions, target=None):
 
 
 @contextmanager
-def served(provider, folder, *target, shared="", more="", address="127.0.0.1"):
-    """`mcp-ext serve` with both extensions, at a resource that a client can reach."""
+def served(provider, folder, *, machines="", address="127.0.0.1"):
+    """`mcp-ext serve` with both extensions, at a resource that a client can reach. `machines` is more TOML."""
 
     def command(port):
         text = f"""
@@ -51,14 +51,12 @@ def served(provider, folder, *target, shared="", more="", address="127.0.0.1"):
             issuers = [{{ issuer = "{provider.issuer}" }}]
             clients = [{{ id = "{CLIENT[0]}", secret = "${{DESKTOP_SECRET}}" }}]
             tool_scopes = {{ pay = ["pay"] }}
-            {shared}
 
             [extensions."{MACHINES}"]
-            clients = [{{ id = "{ROBOT[0]}", secret = {json.dumps(ROBOT[1])}, scopes = ["pay"] }}]
-            {more}
+            clients = [{{ id = "{ROBOT[0]}", secret = {json.dumps(ROBOT[1])}, scopes = ["pay"] }}, {machines}]
         """
         config = config_file(folder, text)
-        return [*MCP_EXT, "serve", "--config", config, "--http", f"{address}:{port}", *(target or [BANK])]
+        return [*MCP_EXT, "serve", "--config", config, "--http", f"{address}:{port}", BANK]
 
     with serving(command, env={"DESKTOP_SECRET": CLIENT[1]}) as host:
         yield host

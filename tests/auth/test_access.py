@@ -91,14 +91,13 @@ def test_request_state_belongs_to_one_subject_of_one_tenant(provider, url, other
 
 
 def test_tenants_do_not_share_a_process_of_an_upstream(provider):
-    with protected(enterprise(provider), target=[sys.executable, str(BANK)]) as url:
+    with protected(enterprise(provider, tool_scopes={"pay": "pay"}), target=[sys.executable, str(BANK)]) as url:
 
         def process_of(tenant):
-            with HttpClient(url, "legacy", headers=bearer(provider.access_token(url, RESOURCE, tenant=tenant))) as c:
-                c.open()
-                return c.result("tools/call", {"name": "whoami"})["structuredContent"]["process"]
+            with HttpClient(url, headers=bearer(provider.access_token(url, RESOURCE, tenant=tenant))) as client:
+                return client.result("tools/call", {"name": "whoami"})["structuredContent"]["process"]
 
-        assert process_of("acme") != process_of("rival")
+        assert process_of("acme") == process_of("acme") != process_of("rival")
 
 
 def test_a_fastmcp_tool_sees_the_token(provider):

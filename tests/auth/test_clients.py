@@ -2,8 +2,8 @@
 
 import json
 import subprocess
+import time
 
-import anyio
 import pytest
 from mcp.client.oauth import OAuthError
 
@@ -32,8 +32,8 @@ def robot_config(folder, url, secret=ROBOT[1], more=""):
     return config_file(folder, f'[extensions."{MACHINES}".client]\n{options}\n{more}')
 
 
-async def principal_at(client, **options):
-    return (await client.call_tool("whoami", **options)).structured_content["principal"]
+async def principal_at(client):
+    return (await client.call_tool("whoami")).structured_content["principal"]
 
 
 async def test_a_user_signs_in_once_for_many_calls_and_connections(provider, host, mode):
@@ -59,13 +59,28 @@ async def test_a_sign_in_can_come_from_a_file_a_function_or_a_refresh_token(prov
         assert provider.exchanges[-1]["subject_token_type"] == TOKEN_TYPE + name.removesuffix("_file")
 
 
-async def test_an_expired_token_is_renewed_in_the_same_session(provider, tmp_path):
-    with served(provider, tmp_path, shared='token_lifetime = "3s"') as host:
-        async with connect(host.url, user(provider, host.url, id_token=provider.sign_in()), mode="legacy") as client:
-            exchanges = len(provider.exchanges)
-            await anyio.sleep(3)
-            assert (await principal_at(client))[2] == "ada"
-            assert len(provider.exchanges) > exchanges
+async def test_an_expired_token_is_renewed_in_the_same_session(provider, host, monkeypatch):
+    half = user(provider, host.url, id_token=provider.sign_in(iat=(now := int(time.time()))))
+    async with connect(host.url, half, mode="legacy") as client:
+        provider.exchanges.clear()
+        monkeypatch.setattr("time.time", lambda: now + 3600)
+        assert ((await principal_at(client))[2], len(provider.exchanges)) == ("ada", 1)
+
+
+async def test_a_user_can_be_described_in_the_config_file(provider, host, tmp_path):
+    (tmp_path / "id-token").write_text(provider.sign_in("bob"))
+    text = f"""
+        [extensions."{ENTERPRISE}".client]
+        issuer = "{origin_of(host.url)}"
+        id = "{CLIENT[0]}"
+        secret = "{CLIENT[1]}"
+        provider.issuer = "{provider.issuer}"
+        provider.id = "{CLIENT_AT_PROVIDER[0]}"
+        provider.secret = "{CLIENT_AT_PROVIDER[1]}"
+        provider.id_token_file = "id-token"
+    """
+    async with connect(host.url, config=config_file(tmp_path, text)) as client:
+        assert (await principal_at(client))[2] == "bob"
 
 
 async def test_a_missing_scope_fails_that_call_alone(provider, host):
@@ -106,6 +121,13 @@ async def test_a_url_upstream_uses_the_config_file(host, tmp_path, mode):
     with listening(Host(host.url, config=robot_config(tmp_path, host.url)).asgi()) as gateway:
         async with connect(gateway, mode=mode) as client:
             assert await principal_at(client) == [origin_of(host.url), None, "robot"]
+
+
+async def test_a_variant_at_a_url_uses_the_config_file(host, tmp_path):
+    variant = f'id = "remote"\ndescription = ""\ntarget = "{host.url}"'
+    more = f'[[extensions."io.modelcontextprotocol/server-variants".variants]]\n{variant}'
+    async with connect(Host(config=robot_config(tmp_path, host.url, more=more))) as client:
+        assert (await principal_at(client))[2] == "robot"
 
 
 async def test_an_upstream_that_refuses_the_credentials_stops_the_start(host, tmp_path):

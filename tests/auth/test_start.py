@@ -1,11 +1,17 @@
 """With any fault in the config, nothing is served."""
 
-import pytest
-from mcp.server import MCPServer
+import sys
 
-from mcp_ext_core import Host, HostError
-from tests.auth.setting import ENTERPRISE, MACHINES, RESOURCE, enterprise, machines
-from tests.support.hosts import config_file, hosting
+import httpx2
+import pytest
+from mcp import MCPError
+from mcp.server import MCPServer
+from starlette.testclient import TestClient
+
+from mcp_ext_core import Extension, Host, HostError, intercept
+from tests.auth.bank import bank
+from tests.auth.setting import BANK, ENTERPRISE, MACHINES, RESOURCE, enterprise, machines, protected
+from tests.support.hosts import config_file, hosting, wait_until
 
 GOOD = {
     "resource": f'"{RESOURCE}"',
@@ -57,6 +63,34 @@ def test_the_two_extensions_cannot_disagree(provider):
     hosting(enterprise(provider), machines(resource=RESOURCE)).asgi()
     with pytest.raises(HostError, match=f"{MACHINES}.* share the option resource"):
         hosting(enterprise(provider), machines(resource="https://other.example.com/mcp")).asgi()
+
+
+def test_a_misspelt_tool_stops_the_start(provider):
+    app = hosting(enterprise(provider, tool_scopes={"pya": ["pay"]}), target=bank()).asgi()
+    with pytest.raises(HostError, match=r"'pya', which .* Did you mean 'pay'"), TestClient(app):
+        pass
+    with protected(enterprise(provider, tool_scopes={"later": ["pay"]}, check_tools=False)) as url:
+        assert httpx2.post(url).status_code == 401
+
+
+def test_a_misspelt_tool_of_an_upstream_stops_the_serving(provider, caplog):
+    with protected(enterprise(provider, tool_scopes={"pya": ["pay"]}), target=[sys.executable, str(BANK)]) as url:
+        wait_until(lambda: httpx2.post(url).status_code == 503)
+    assert "Did you mean 'pay'" in caplog.text
+
+
+def test_a_guard_that_hides_an_upstreams_tools_leaves_them_unchecked(provider, caplog):
+    class Closed(Extension):
+        identifier = "com.example/closed"
+
+        @intercept("tools/list")
+        async def refuse(self, ctx, call_next):
+            raise MCPError(-32600, "Who is asking?")
+
+    scoped = enterprise(provider, tool_scopes={"pay": ["pay"]})
+    with protected(Closed(), scoped, target=[sys.executable, str(BANK)]) as url:
+        wait_until(lambda: "tool_scopes are unchecked" in caplog.text)
+        assert httpx2.post(url).status_code == 401
 
 
 def test_a_bare_server_refuses_what_it_would_not_enforce(provider):

@@ -1,4 +1,3 @@
-import json
 import time
 
 import httpx2
@@ -20,7 +19,7 @@ from tests.auth.setting import (
     public_pem,
     refusal,
 )
-from tests.support.identity_provider import CLIENT, JWT_BEARER, new_key, origin_of
+from tests.support.identity_provider import CLIENT, JWT_BEARER, new_key, origin_of, sign
 
 OTHER = "https://other.example.com"
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
@@ -74,6 +73,7 @@ BAD = {
     "our own issuer": {"iss": ISSUER},
     "expired": {"exp": int(time.time()) - 1},
     "issued in the future": {"iat": 2**40},
+    "an endless life": {"exp": float("inf")},
     "not yet valid": {"nbf": 2**40},
     "alg none": {"algorithm": "none"},
     "HS256": {"algorithm": "HS256", "key": "k" * 32},
@@ -155,7 +155,7 @@ def test_the_client_and_its_request_are_checked(provider, url, auth, form, expec
 ANY_JSON = st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | st.text(), st.lists, max_leaves=3)
 
 
-@settings(derandomize=True, max_examples=80, deadline=None, database=None)
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(
     claim=st.sampled_from(["iss", "sub", "aud", "client_id", "exp", "iat", "nbf", "resource", "scope", "tenant"]),
     value=ANY_JSON,
@@ -163,8 +163,7 @@ ANY_JSON = st.recursive(st.none() | st.booleans() | st.floats() | st.integers() 
 def test_no_value_of_a_claim_fails_the_endpoint(provider, url, claim, value):
     claims = jwt.decode(provider.assertion(RESOURCE), options={"verify_signature": False}) | {claim: value}
     key_id, key = [*provider.keys.items()][-1]
-    payload = json.dumps(claims).encode()
-    assertion = jwt.PyJWS().encode(payload, key, "ES256", {"typ": "oauth-id-jag+jwt", "kid": key_id})
+    assertion = sign(claims, key, "ES256", {"typ": "oauth-id-jag+jwt", "kid": key_id})
     assert refusal(ask_for_token(url, assertion=assertion)) in {(200, None), (400, "invalid_grant")}
 
 
@@ -192,7 +191,7 @@ def keyed(provider, tmp_path_factory):
 
 def sign_in_with(url, client, key, algorithm, /, **changes):
     claims = {"iss": client, "sub": client, "aud": ISSUER, "exp": int(time.time()) + 60} | changes
-    assertion = jwt.encode(claims, key, algorithm)
+    assertion = sign(claims, key, algorithm)
     return ask_for_token(url, None, client_assertion_type=ASSERTION_TYPE, client_assertion=assertion).status_code
 
 

@@ -1,5 +1,6 @@
 """An identity provider on loopback: it publishes keys, and exchanges ID tokens for identity assertions (ID-JAGs)."""
 
+import json
 import time
 import uuid
 from contextlib import contextmanager
@@ -30,6 +31,12 @@ def identity_provider():
 
 def new_key():
     return ec.generate_private_key(ec.SECP256R1())
+
+
+def sign(claims, key, algorithm="ES256", headers=None):
+    """A JWT with exactly these claims, which PyJWT's own `encode` would check first."""
+    bound = None if algorithm == "none" else jwt.Key.load(key, algorithm)
+    return jwt.PyJWS().encode(json.dumps(claims).encode(), bound, algorithm, headers)
 
 
 def origin_of(url):
@@ -78,7 +85,7 @@ class IdentityProvider:
         if headers["kid"] is None:
             del headers["kid"]
         payload = {name: value for name, value in payload.items() if value is not None}
-        return jwt.encode(payload, None if algorithm == "none" else key or own_key, algorithm, headers)
+        return sign(payload, key or own_key, algorithm, headers)
 
     def access_token(self, url, server=None, /, **claims):
         """Buy a token at the host that listens at `url`, whose resource is `server` if that differs."""

@@ -1,6 +1,7 @@
 """The extension that authenticates HTTP, in front of all else that is served."""
 
 import json
+import weakref
 from collections.abc import Sequence
 from typing import Self
 
@@ -33,6 +34,7 @@ class Authenticator:
         self.parts = parts
         self.public_url = authentication.public_url
         self._authentication = authentication
+        self._users: dict[int, tuple[AuthenticatedUser, AuthCredentials]] = {}
 
     @classmethod
     def among(cls, active: Sequence[Parts], target_app: Starlette) -> Self | None:
@@ -60,9 +62,9 @@ class Authenticator:
             if not isinstance(outcome, AccessToken):
                 refusal = outcome if scope["type"] == "http" else WebSocketClose(WS_1008_POLICY_VIOLATION)
                 return await refusal(scope, receive, send)
-            scope[_TOKEN] = token = _with_tenant_in_subject(outcome)
-            scope["user"], scope["auth"] = (user := AuthenticatedUser(token)), AuthCredentials(token.scopes)
-            previous = auth_context_var.set(user)
+            scope[_TOKEN] = outcome
+            scope["user"], scope["auth"] = self._user_of(outcome)
+            previous = auth_context_var.set(scope["user"])
             try:
                 return await app(scope, receive, send)
             finally:
@@ -75,6 +77,13 @@ class Authenticator:
             return authorize(request.scope[_TOKEN], message)
         return None
 
+    def _user_of(self, token: AccessToken) -> tuple[AuthenticatedUser, AuthCredentials]:
+        """Kept for as long as the extension keeps the token, since one that remembers tokens returns the same again."""
+        if (user := self._users.get(key := id(token))) is None:
+            user = self._users[key] = AuthenticatedUser(_with_tenant_in_subject(token)), AuthCredentials(token.scopes)
+            weakref.finalize(token, self._users.pop, key)
+        return user
+
 
 def _authentication_of(parts: Parts) -> Authentication | None:
     try:
@@ -84,9 +93,9 @@ def _authentication_of(parts: Parts) -> Authentication | None:
 
 
 def _with_tenant_in_subject(token: AccessToken) -> AccessToken:
-    """The SDK seals `requestState` to an issuer and a subject, so the subject must tell tenants apart."""
+    """A copy. The SDK seals `requestState` to an issuer and a subject, so the subject must tell tenants apart."""
     if not token.claims or token.claims.get("tenant") is None:
-        return token
+        return token.model_copy()
     _, tenant, subject = principal_of(token)
     claims = token.claims | {"sub": subject}
     return token.model_copy(update={"subject": json.dumps([tenant, subject]), "claims": claims})
