@@ -28,7 +28,7 @@ class Call(NamedTuple):
 class Hookspecs:
     @hookspec
     def mcp_ext_task_meta(self, ctx: Context) -> Mapping[str, Any] | None:
-        """Return entries for the `_meta` of a call that may be stored to run elsewhere, where it will have no headers."""
+        """Return entries for the `_meta` of a call that may be run elsewhere, where it will have no headers."""
 
 
 def first_round_of(params: Json) -> Json:

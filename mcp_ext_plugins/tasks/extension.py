@@ -109,8 +109,8 @@ class Tasks(Extension):
     @intercept("tools/call", stage="front")
     async def split_off(self, ctx: Context, call_next: CallNext) -> Json:
         """In front of all guards, so that each sees the call once, and its real result."""
-        runner, tool = ctx.extension_state(self), (ctx.params or {})["name"]
-        mode = runner.modes.get(tool, self.default_mode)
+        runner = ctx.extension_state(self)
+        mode = runner.modes.get((ctx.params or {})["name"], self.default_mode)
         if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS or client_descriptor(ctx, IDENTIFIER) is None:
             if mode == "required":
                 needed: Json = {"requiredCapabilities": {"extensions": {IDENTIFIER: {}}}}
@@ -119,7 +119,7 @@ class Tasks(Extension):
             return await call_next(ctx)
         if mode == "never":
             return await call_next(replace(ctx, params=undeclared(ctx)))
-        if ctx.request is not None and (mode != "when-slow" or tool in self.rerun):
+        if self.store and ctx.request is not None:
             for entries in self.host.hook.mcp_ext_task_meta(ctx=ctx):
                 ctx = ctx.with_meta(entries)
         if mode == "when-slow":
