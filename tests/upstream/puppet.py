@@ -81,9 +81,9 @@ class Puppet:
 
     def asks_for_roots_after(self, message):
         """As the official servers do."""
-        if message.get("method") in ("notifications/initialized", "notifications/roots/list_changed"):  # noqa: SIM102
-            if self.capabilities.get("roots", {}).get("x-eager"):
-                self.send_unbidden({"id": f"roots-{next(_numbers)}", "method": "roots/list"})
+        is_cue = message.get("method") in ("notifications/initialized", "notifications/roots/list_changed")
+        if is_cue and self.capabilities.get("roots", {}).get("x-eager"):
+            self.send_unbidden({"id": f"roots-{next(_numbers)}", "method": "roots/list"})
 
     def _result(self, request_id, method, params, send):
         if self.is_new != (f"{META}protocolVersion" in params.get("_meta", {})):
@@ -208,6 +208,11 @@ class Performance:
     def start_task(self):
         self.puppet.tasks[task_id := f"{self.puppet.name}-{next(_numbers)}"] = self.params
         self.reply({"result": {"resultType": "task", **self.puppet._task(task_id)}})
+
+    def later(self, *steps):
+        """Take these without holding up the answer."""
+        sequel = Performance(self.puppet, self.id, {"steps": steps}, self.puppet.send_unbidden)
+        threading.Thread(target=sequel.run, daemon=True).start()
 
     def mark(self, name):
         (self.puppet.folder / name).touch()

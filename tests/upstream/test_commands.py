@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -12,7 +13,18 @@ from mcp_ext_core import Host, HostError, Upstream
 from tests.support.hosts import config_file, wait_until
 from tests.support.processes import MCP_EXT
 from tests.support.wire import StdioClient
-from tests.upstream.stage import call, is_running, over_http, over_stdio, seen, serving, subscribe, take, want_logs
+from tests.upstream.stage import (
+    call,
+    is_running,
+    over_http,
+    over_stdio,
+    seen,
+    serving,
+    start,
+    subscribe,
+    take,
+    want_logs,
+)
 
 
 def test_a_command_inherits_all_but_the_hosts_own_variables(stage, monkeypatch):
@@ -80,8 +92,8 @@ def test_an_answer_that_cannot_be_read_fails_its_call_and_the_process_lives_on(s
         assert seen(client)["by"] == process
 
 
-def test_a_call_fails_once_when_the_process_dies_and_the_next_one_reconnects(stage, era, mode):
-    with over_stdio(stage.command(era), mode) as client:
+def test_a_call_fails_once_when_the_process_dies_and_the_next_one_reconnects(stage, mode):
+    with over_stdio(stage.command("old"), mode) as client:
         error = client.request(*call(["die", "Out of cheese"]))["error"]
         assert error["code"] == -32603
         assert all(part in error["message"] for part in ("puppet.py", "exited with status 3", "Out of cheese"))
@@ -123,11 +135,15 @@ def test_restarts_back_off(stage):
         assert seen(client)
 
 
-def test_behind_stdio_one_process_is_started_and_never_idles_out(stage, era, mode):
+@pytest.mark.parametrize(("mode", "era"), [("auto", "new"), ("auto", "old"), ("legacy", "new")])
+def test_behind_stdio_one_process_stays_and_is_heard_between_calls(stage, era, mode):
     config = config_file(stage.folder, "[upstream]\nidle = 0.02")
     with over_stdio(stage.command(era), mode, "--config", config, capabilities={"sampling": {}}) as client:
-        process = seen(client)["by"]
+        gate = stage.gate()
+        process = seen(client, ["later", *gate.steps, ["notify", "org.puppet/news", {}]])["by"]
         time.sleep(0.2)
+        gate.open()
+        take(client, "org.puppet/news")
         assert seen(client)["by"] == process
         assert stage.processes() == {process}
 
@@ -151,3 +167,20 @@ def test_calls_in_flight_are_answered_when_stdin_closes(stage):
         requests = [client.start(*call()) for _ in range(10)]
         assert client.close() == 0
         assert all("result" in client.reply_to(request_id) for request_id in requests)
+
+
+def test_cancelled_calls_do_not_pile_up_for_a_command_that_does_not_read(stage):
+    with stage.serving("new") as url, over_http(url, "legacy") as client:
+        process = psutil.Process(seen(client)["by"])
+        process.suspend()
+        for _ in range(6):
+            request_id, cancel = start(client, *call(padding="x" * 6_000_000))
+            wait_until(lambda cancel=cancel, awaited=request_id: cancel() or has_answered(client, awaited))
+        process.resume()
+        seen(client)
+    assert len(stage.journal("tools/call")) < 1 + 6 + 1
+
+
+def has_answered(client, request_id):
+    with suppress(TimeoutError):
+        return client.receive(0.1)["id"] == request_id

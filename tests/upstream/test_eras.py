@@ -169,9 +169,8 @@ def test_a_newer_client_is_asked_for_roots_before_the_call_that_needs_them(stage
         assert events_of_a_call() == [roots, "tools/call"]
 
         # The upstream asks again between calls, and tires of waiting.
-        gate = stage.gate()
         withdrawal = {"method": "notifications/cancelled", "params": {"requestId": "again"}}
-        steps = [["unbidden", {"id": "again", "method": "roots/list"}], ["unbidden", withdrawal], *gate.steps[:1]]
+        steps = [["unbidden", {"id": "again", "method": "roots/list"}], ["unbidden", withdrawal]]
         client.result("org.puppet/run", {"steps": steps})
         assert events_of_a_call() == [roots, "tools/call"]
 

@@ -42,7 +42,7 @@ def _route(request, tmp_path_factory):
             client = stack.enter_context(over_http(stack.enter_context(serving(target)), mode, capabilities=DECLARED))
         else:
             client = stack.enter_context(over_stdio(target, mode, capabilities=DECLARED))
-        yield SimpleNamespace(client=client, stage=stage, is_bridged=client.is_modern != (era == "new"), back=back)
+        yield SimpleNamespace(client=client, stage=stage, is_bridged=client.is_modern != (era == "new"))
 
 
 @pytest.fixture

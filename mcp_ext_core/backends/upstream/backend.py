@@ -19,6 +19,7 @@ from mcp_ext_core.backends.upstream.catalog import list_tools
 from mcp_ext_core.backends.upstream.command import find_program
 from mcp_ext_core.backends.upstream.launcher import Launcher
 from mcp_ext_core.backends.upstream.new_upstream import server_info
+from mcp_ext_core.backends.upstream.old_upstream import without_tasks
 from mcp_ext_core.backends.upstream.options import Upstream
 from mcp_ext_core.backends.upstream.pool import Pool
 from mcp_ext_core.backends.upstream.relay import Relay
@@ -124,7 +125,7 @@ class UpstreamBackend(Backend):
 
     def capabilities_for(self, protocol_version: str) -> dict[str, Any]:
         """Less the older form of tasks, which only some of an upstream's sessions can have."""
-        return {name: value for name, value in self._capabilities.items() if name != "tasks"}
+        return without_tasks(self._capabilities)
 
     def has_handler(self, method: str) -> bool:
         return False  # An upstream does not say which methods it has.

@@ -140,6 +140,9 @@ class Link:
         for question in call.questions.values():
             self.refuse(question, "The call that this was asked for has ended")
         if self.calls.pop(call.id, None) and self.greeting:
+            if call.task_id:  # Cancelling the wait alone would leave the task running.
+                params = {"taskId": call.task_id}
+                self.send(JSONRPCRequest(jsonrpc="2.0", id=next(self._ids), method="tasks/cancel", params=params))
             self.notify("notifications/cancelled", {"requestId": call.id})
             if not self.is_private and not call.is_subscription and len(self.abandoned) < _MAX_ABANDONED:
                 self.abandoned.add(call.id)

@@ -67,7 +67,7 @@ class Pool:
         """Start a call on it before yielding to the event loop. `handle` is a task ID or a request state."""
         if isinstance(handle, str):
             for link in group.links:
-                if link.awaited_states.pop(handle, 0) or handle in link.known_tasks or handle in link.running_tasks:
+                if handle in link.awaited_states or handle in link.known_tasks or handle in link.running_tasks:
                     return link
         if not (alone and group.waiting) and (free := self._free_link(group, alone)):
             return free

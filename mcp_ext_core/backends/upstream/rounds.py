@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,10 +24,9 @@ class _Parked(NamedTuple):
 
 
 class Rounds:
-    def __init__(self, answer_within: float, limit: int, release: Callable[[Link, Call], None]) -> None:
+    def __init__(self, answer_within: float, limit: int) -> None:
         self._answer_within = answer_within
         self._limit = limit
-        self._release = release
         self._parked: dict[str, _Parked] = {}
 
     def park(self, ctx: Context, caller: Caller, link: Link, call: Call) -> dict[str, Any]:
@@ -69,7 +68,7 @@ class Rounds:
     def _expire(self, state: str) -> None:
         if parked := self._parked.pop(state, None):
             parked.expiry.cancel()
-            self._release(parked.link, parked.call)
+            parked.link.release(parked.call)
 
 
 def invalid_state() -> MCPError:

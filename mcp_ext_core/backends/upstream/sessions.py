@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp import MCPError
-from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types import INTERNAL_ERROR
 
 from mcp_ext_core import sdk
@@ -14,7 +13,7 @@ from mcp_ext_core.backends.upstream.callers import LOG_LEVELS, Caller, Profile
 from mcp_ext_core.backends.upstream.group import LIST_CHANGES, Group, Watcher
 from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.backends.upstream.pool import Pool
-from mcp_ext_core.backends.upstream.subscriptions import offered_changes, resubscribe
+from mcp_ext_core.backends.upstream.subscriptions import offered_changes, resubscribe, with_subscription_id
 from mcp_ext_core.dispatch.faults import method_not_found
 from mcp_ext_core.extension.context import Context
 
@@ -89,8 +88,7 @@ async def listen(ctx: Context, group: Group, link: Link, pool: Pool) -> dict[str
     can_subscribe = (link.capabilities.get("resources") or {}).get("subscribe")
 
     async def send(method: str, params: Mapping[str, Any] | None) -> None:
-        meta = {**((params or {}).get("_meta") or {}), SUBSCRIPTION_ID_META_KEY: ctx.request_id}
-        await sdk.send_notification(ctx.session, method, {**(params or {}), "_meta": meta})
+        await sdk.send_notification(ctx.session, method, with_subscription_id(params, ctx.request_id))
 
     link.finish_handshake()
     watcher = Watcher(send, methods, (can_subscribe and wanted.get("resourceSubscriptions")) or (), is_session=False)

@@ -1,11 +1,13 @@
 """Keeping an upstream subscribed to what a group's watchers want, in the upstream's era."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from mcp import MCPError
 from mcp.shared.subscriptions import LISTEN_STREAM_METHODS, SUBSCRIPTION_ID_META_KEY
-from mcp_types import JSONRPCError, JSONRPCNotification
+from mcp_types import JSONRPCError, JSONRPCNotification, RequestId
 
 from mcp_ext_core.backends.upstream.call import Call
 from mcp_ext_core.backends.upstream.group import LIST_CHANGES, Group
@@ -76,6 +78,11 @@ async def _listen(link: Link, group: Group, wanted: dict[str, object], acknowled
         if was_refused:
             return
         await asyncio.sleep(_RELISTEN_DELAY)
+
+
+def with_subscription_id(fields: Mapping[str, Any] | None, request_id: RequestId | None) -> dict[str, Any]:
+    fields = fields or {}
+    return {**fields, "_meta": {**(fields.get("_meta") or {}), SUBSCRIPTION_ID_META_KEY: request_id}}
 
 
 def _without_subscription_id(change: JSONRPCNotification) -> JSONRPCNotification:

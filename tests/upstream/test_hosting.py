@@ -1,0 +1,83 @@
+"""An upstream with extensions on top, and with the SDK's own client in front."""
+
+import string
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mcp.server.extension import ToolBinding
+from mcp_types import ElicitResult
+
+from mcp_ext_core import Extension, Upstream, connect, intercept
+from tests.support.hosts import config_file, hosting, listening
+from tests.support.wire import HttpClient
+from tests.upstream.stage import call, elicit, over_http, seen, serving
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4),
+)
+
+
+class Stamp(Extension):
+    identifier = "com.example/stamp"
+
+    def tools(self):
+        async def today() -> str:
+            return "Monday"
+
+        return [ToolBinding(today)]
+
+    @intercept("tools/call")
+    async def stamp(self, ctx, call_next):
+        return await call_next(ctx) | {"x-stamp": True}
+
+
+def test_an_extension_adds_to_the_upstream_and_takes_nothing_away(stage, era, mode):
+    with listening(hosting(Stamp(), target=stage.command(era)).asgi()) as url, over_http(url, mode) as client:
+        assert client.greeting["capabilities"]["extensions"].keys() == {"org.puppet/own", "com.example/stamp"}
+        page = client.result("tools/list")
+        assert (page["x-page"], page["tools"][0]["x-tool"], page["tools"][-1]["name"]) == (1, 1, "today")
+        assert client.result("tools/call", {"name": "today"})["content"][0]["text"] == "Monday"
+        result = client.result(*call(["reply", {"result": {"content": [], "x-own": 1}}]))
+        assert (result["x-own"], result["x-stamp"]) == (1, True)
+
+
+async def test_the_sdks_client_lists_calls_and_answers(stage, era, mode):
+    async def answer(context, params):
+        return ElicitResult(action="accept", content={"to": params.message})
+
+    with stage.serving(era) as url:
+        async with connect(url, mode=mode, elicitation_callback=answer) as client:
+            assert "for-elicitation" in {tool.name for tool in (await client.list_tools()).tools}
+            result = await client.call_tool("run", {"steps": [elicit("A"), elicit("B")]})
+    assert [answer["content"]["to"] for answer in result.structured_content["answers"]] == ["A", "B"]
+
+
+def test_older_clients_are_served_without_sessions_too(stage, era):
+    config = config_file(stage.folder, "[http]\nstateless = true")
+    with serving(stage.command(era), config) as url, HttpClient(url, "legacy") as client:
+        assert "tasks" not in client.open()["capabilities"]
+        assert seen(client)["by"] == seen(client)["by"]
+
+
+@pytest.mark.parametrize(("mode", "era"), [("auto", "old"), ("legacy", "new")])
+def test_any_json_crosses_the_bridge_both_ways(stage, mode, era):
+    with stage.serving(era) as url, over_http(url, mode) as client:
+
+        @settings(max_examples=40, derandomize=True, deadline=None, database=None)
+        @given(JSON)
+        def check(value):
+            params = seen(client, value=value, meta={"value": value})["params"]
+            assert repr(params["arguments"]["value"]) == repr(params["_meta"]["value"]) == repr(value)
+
+        check()
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.text(string.ascii_letters + string.digits + "-_.+=", min_size=1).map("S3{}".format))
+def test_the_name_of_an_upstream_shows_no_secret(secret):
+    words = ["--api-key", secret, f"--token={secret}", f"PASSWORD={secret}", f"postgresql://me:{secret}@db/shop"]
+    for upstream in (Upstream(command=["server", *words]), Upstream(url=f"https://{secret}@server/mcp?k={secret}")):
+        assert "server" in str(upstream)
+        assert secret not in f"{upstream} {upstream!r}"
