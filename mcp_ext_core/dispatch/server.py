@@ -1,12 +1,12 @@
 """The server that the SDK's runner sees: the target, with the extensions around it.
 
-front interceptors -> the target's middleware -> gate -> guards -> routers -> backend
+front interceptors -> watchers -> the target's middleware -> gate -> guards -> routers -> backend
 """
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from mcp import MCPError, Method
 from mcp.server import HandlerResult, InitializationOptions, MethodBinding, Server
@@ -95,11 +95,11 @@ class HostedServer(Server[Any]):
         traced += (("route", link) for parts in self.active for link in handler_links_of(parts))
         self._chains, self._traced_chains = self._compile(links), self._compile(traced)
 
-    def _compile(self, links: Sequence[tuple[Stage, Link]]) -> tuple[Chain, Chain]:
-        """The chain in front of the target's middleware, and the one behind it."""
-        front, guards, routers = ([link for at, link in links if at == stage] for stage in ("front", "guard", "route"))
+    def _compile(self, links: Sequence[tuple[Stage, Link]]) -> tuple[Chain, Chain, Chain]:
+        """The chain in front of the target's middleware, its part for a split-off call, and the chain behind it."""
+        front, watchers, guards, routers = ([link for at, link in links if at == stage] for stage in get_args(Stage))
         advertisers = advertising(self.active, Additions.capabilities_of(self.active))
-        return Chain(front), Chain([*guards, *advertisers, *routers])
+        return Chain([*front, *watchers]), Chain(watchers), Chain([*guards, *advertisers, *routers])
 
     def get_request_handler(self, method: str) -> HandlerEntry[Any] | None:
         return self._requests.get(method) or self.backend.server.get_request_handler(method)
@@ -138,13 +138,13 @@ class HostedServer(Server[Any]):
 
     async def dispatch(self, ctx: Context, call_next: Next, *, from_the_front: bool = True) -> HandlerResult:
         """Our one entry in `Server.middleware`. `call_next` is the runner's: validate, look up, handle."""
-        fronts, chain = self._traced_chains if (traced := is_traced(ctx)) else self._chains
+        fronts, watchers, chain = self._traced_chains if (traced := is_traced(ctx)) else self._chains
         call: Next = partial(self._answer, chain, call_next)
         for middleware in reversed(self.backend.server.middleware):
             if traced or type(middleware) is not sdk.OpenTelemetryMiddleware:
                 call = partial(_call_middleware, middleware, call)
-        if from_the_front and (front := fronts[ctx]):
-            call = partial(self._intercept, front, call)
+        if outer := (fronts if from_the_front else watchers)[ctx]:
+            call = partial(self._intercept, outer, call)
         is_notification = ctx.request_id is None
         self.notifications_running += is_notification
         try:

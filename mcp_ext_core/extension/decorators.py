@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args
 from mcp_types.methods import MONOLITH_NOTIFICATIONS, MONOLITH_REQUESTS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Stage = Literal["front", "guard", "route"]
+Stage = Literal["front", "watch", "guard", "route"]
 EVERY_METHOD = "*"
 _MARKS = "__mcp_ext_marks__"
 
@@ -69,7 +69,7 @@ def intercept(
 
     Args:
         stage: `"front"` runs outside all guards, the target's own included, to split a call off.
-            `"route"` runs inside them, to choose what answers.
+            `"watch"` runs next, to record what any guard decides. `"route"` runs inside the guards, to choose what answers.
         tools: Given the extension, names the only tools whose calls to intercept. Other calls then cost nothing.
     """
     if not methods or not all(isinstance(name, str) for name in methods):

@@ -74,7 +74,7 @@ async def test_an_interceptor_rewrites_params_and_result(mode):
     assert (result["structuredContent"], result["com.example/unknown"]) == ({"result": 42}, True)
 
 
-@pytest.mark.parametrize("stage", ["front", "guard", "route"])
+@pytest.mark.parametrize("stage", ["front", "watch", "guard", "route"])
 async def test_an_answer_without_call_next_gets_the_envelope_of_the_era(mode, stage):
     async def answer(ctx, call_next):
         return CallToolResult(content=[TextContent(type="text", text="cached")])

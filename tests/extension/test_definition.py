@@ -64,7 +64,7 @@ def test_a_decorator_without_a_name_shows_how_to_write_one(decorator):
 def test_an_interceptor_must_be_async_and_have_a_known_stage():
     with pytest.raises(TypeError, match="async def"):
         intercept("tools/call")(lambda self, ctx, call_next: None)
-    with pytest.raises(ValueError, match="front, guard, route"):
+    with pytest.raises(ValueError, match="front, watch, guard, route"):
         intercept("tools/call", stage="last")
 
 
