@@ -69,7 +69,8 @@ def intercept(
 
     Args:
         stage: `"front"` runs outside all guards, the target's own included, to split a call off.
-            `"watch"` runs next, to record what any guard decides. `"route"` runs inside the guards, to choose what answers.
+            `"watch"` runs next, to record what any guard decides.
+            `"route"` runs inside the guards, to choose what answers.
         tools: Given the extension, names the only tools whose calls to intercept. Other calls then cost nothing.
     """
     if not methods or not all(isinstance(name, str) for name in methods):
