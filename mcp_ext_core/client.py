@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+import httpx2
 import mcp
 from mcp.client.extension import ClientExtension
 from mcp.server import Server
@@ -144,9 +145,21 @@ async def connect(
         raise error from error.__cause__
 
 
+async def _explain_401(response: httpx2.Response) -> None:
+    """The SDK would report an internal error of the server."""
+    if response.status_code == 401 and response.request.method == "POST":
+        from mcp.client.oauth import AuthorizationRequiredError
+
+        raise AuthorizationRequiredError(
+            'The server answered 401. Give credentials that it accepts, in [extensions."ID".client] '
+            "or as an Authorization header under [upstream]"
+        )
+
+
 def _transport(upstream: Upstream, config: Config, keep_open: bool) -> Any:
     if upstream.command is None:
-        return http_streams(upstream, Settings.read(config).limits.message_size, keep_open=keep_open)
+        limit, on_response = Settings.read(config).limits.message_size, None if upstream.auth else _explain_401
+        return http_streams(upstream, limit, keep_open=keep_open, on_response=on_response)
     environment = upstream.environment(config.variables)
     program = find_program(upstream, environment)
     return mcp.StdioServerParameters(command=program, args=upstream.command[1:], env=environment, cwd=upstream.cwd)

@@ -98,6 +98,12 @@ async def test_the_providers_refusal_reaches_the_caller(provider, host):
     assert (caught.value.error_code, caught.value.description) == ("invalid_grant", "Sign in again")
 
 
+async def test_a_client_without_credentials_is_told_where_to_put_them(host, mode):
+    with pytest.raises(OAuthError, match="Give credentials"):
+        async with connect(host.url, mode=mode):
+            pass
+
+
 async def test_credentials_go_to_no_other_issuer(provider, host):
     provider.exchanges.clear()
     with pytest.raises(OAuthError, match="not your client's issuer"):
