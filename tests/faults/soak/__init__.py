@@ -1,0 +1,1 @@
+"""Mixed requests to real hosts while their upstreams, a worker and the database are killed."""

@@ -1,0 +1,168 @@
+"""A soak from start to end: rounds of traffic with one fault of each kind, and then what must hold at rest."""
+
+import asyncio
+import itertools
+import random
+import time
+from functools import partial
+
+from tests.faults.soak.connections import Http, Pipes
+from tests.faults.soak.deployment import HTTP, STDIO_VERSIONS, VICTIM, WORKER
+from tests.faults.soak.traffic import PATIENCE, Traffic
+from tests.faults.upstream import LEGACY, MODERN
+
+VISITORS = 12
+"""For each transport and era."""
+_VISIT = 2000
+_GROWTH_MEGABYTES = 10
+_POOLED_DESCRIPTORS = 10
+"""Connections to PostgreSQL are opened as they are needed, and kept."""
+
+
+class Soak:
+    def __init__(self, deployment, judge, seed):
+        self._deployment, self._judge = deployment, judge
+        self._chance = random.Random(seed)
+        self.traffic = Traffic(judge, self._chance)
+        self._pipes = [Pipes(name, version, judge.fail) for name, version in STDIO_VERSIONS.items()]
+        self._is_busy = False
+
+    async def run(self, requests, rounds):
+        at_start = await self._open()
+        usages = []
+        for number in range(1, rounds + 1):
+            await self._round(requests * number // rounds)
+            usages.append(usage := self._deployment.usage())
+            columns = "   ".join("{:5.1f} MB {:3} {:2}".format(*held) for held in usage.values())
+            print(f"{self.traffic.sent:9,}   {columns}", flush=True)
+        await self._finish_tasks()
+        await self._check_flat(at_start, usages)
+        await self._close()
+
+    async def _open(self):
+        await asyncio.gather(*map(self._deployment.wait_until_up, (HTTP, WORKER, VICTIM)))
+        for client in self._pipes:
+            await client.attach(self._deployment.processes[client.name])
+            self._judge.require("result" in (reply := await client.open()), f"{client.name} did not start", reply)
+        while not await self._listens():  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        usage = self._deployment.usage()
+        print("Requests, then the memory, descriptors and children of:", "; ".join(usage))
+        return usage
+
+    async def _listens(self):
+        try:
+            await (client := self._http(MODERN)).connect()
+        except ConnectionRefusedError:
+            return False
+        client.close()
+        return True
+
+    def _http(self, version):
+        return Http(HTTP, version, self._judge.fail, self._deployment.port)
+
+    async def _round(self, until):
+        self._is_busy = True
+        async with asyncio.TaskGroup() as group:
+            for _ in range(VISITORS):
+                for client in self._pipes:
+                    group.create_task(self._visit(client, itertools.count()))
+                for version in (LEGACY, MODERN):
+                    group.create_task(self._visit_http(version))
+            for _ in range(3):
+                group.create_task(self._follow_tasks(lambda: self._is_busy))
+            await self._inject_faults(until)
+            self._is_busy = False
+
+    async def _inject_faults(self, until):
+        """At even steps of the round, which goes on until all are over."""
+        deployment, first = self._deployment, self.traffic.sent
+        faults = [partial(deployment.kill_upstreams, name) for name in (HTTP, *STDIO_VERSIONS, WORKER)]
+        faults += [deployment.kill_worker, deployment.crash_database]
+        self._chance.shuffle(faults)
+        for step, fault in enumerate([*faults, None], 1):
+            while self.traffic.sent < first + (until - first) * step // (len(faults) + 1):  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            if fault:
+                await fault()
+
+    async def _visit(self, client, steps):
+        for _ in steps:
+            if not self._is_busy:
+                return
+            await self.traffic.act(client)
+
+    async def _visit_http(self, version):
+        """One client after another. Some leave their session to expire."""
+        while self._is_busy:
+            since, client = time.monotonic(), self._http(version)
+            if "result" in (reply := await client.open()):
+                await self._visit(client, range(self._chance.randrange(_VISIT)))
+                if client.session and self._chance.random() < 0.9:
+                    await client.connect()
+                    self._judge.require(await client.http("DELETE").response is None, "A session was lost")
+            else:
+                self._judge.require(self._judge.excuses(reply, since, HTTP), "A greeting failed", reply)
+            client.close()
+
+    async def _follow_tasks(self, goes_on):
+        clients = [http := self._http(MODERN), *(client for client in self._pipes if client.version == MODERN)]
+        while goes_on():
+            if self.traffic.open_tasks:
+                await self.traffic.act(self._chance.choice(clients), self.traffic.follow_task)
+            await asyncio.sleep(0.5 / (len(self.traffic.open_tasks) + 5))
+        http.close()
+
+    async def _finish_tasks(self):
+        tasks = self.traffic.open_tasks
+        deadline = time.monotonic() + PATIENCE
+        await self._follow_tasks(lambda: tasks and time.monotonic() < deadline)
+        self._judge.require(not tasks, "Tasks did not end", tasks)
+        while (left := await self._deployment.unfinished_tasks()) and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(2)
+        self._judge.require(not left, "Tasks are left in the store", left)
+
+    async def _check_flat(self, at_start, usages):
+        def excess():
+            return {
+                name: (at_start[name], now)
+                for name, now in self._deployment.usage().items()
+                if now.children > at_start[name].children
+                or now.descriptors > at_start[name].descriptors + _POOLED_DESCRIPTORS
+            }
+
+        self._judge.require(not (held := await _once_none(excess)), "Descriptors or children are held at rest", held)
+        third = max(1, len(usages) // 3)
+        for name, at_rest in self._deployment.usage().items():
+            early, late = ([usage[name].megabytes for usage in part] for part in (usages[:third], usages[-third:]))
+            self._judge.require(min(late) - max(early) < _GROWTH_MEGABYTES, f"The memory of {name} grows", late)
+            print(f"{name}: {_describe(at_start[name])} at the start, {_describe(at_rest)} at rest")
+
+    async def _close(self):
+        """Each stdio client hangs up on a running call, which must still be answered."""
+        for client in self._pipes:
+            call = asyncio.create_task(self.traffic.act(client, self.traffic.call_that_waits))
+            await asyncio.sleep(0)
+            client.writer.close()
+            await call
+            await client.ended.wait()
+        for name, process in self._deployment.processes.items():
+            if name not in STDIO_VERSIONS:
+                process.terminate()
+            self._judge.require((status := await asyncio.to_thread(process.wait)) == 0, f"{name} ended badly", status)
+        self._judge.require(not (left := await _once_none(self._deployment.survivors)), "Children are left", left)
+        self._judge.check_ledger(self._deployment.ledger.read_text(encoding="utf-8").splitlines())
+        for name, log in self._deployment.logs().items():
+            self._judge.require("Traceback" not in log, f"{name} logged a traceback", log[log.find("Traceback") :])
+
+
+async def _once_none(look):
+    """What `look` still finds after a long wait."""
+    deadline = time.monotonic() + PATIENCE
+    while (found := look()) and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.2)
+    return found
+
+
+def _describe(usage):
+    return "{:.0f} MB, {} descriptors, {} children".format(*usage)

@@ -1,0 +1,206 @@
+"""What the clients do, well and badly."""
+
+import asyncio
+import itertools
+import time
+from collections import deque
+
+from tests.faults.soak.connections import Http, answer_to
+from tests.faults.soak.deployment import MESSAGE_SIZE
+from tests.faults.upstream import MODERN, TOOLS
+
+PATIENCE = 60
+CANCELLED = -32800
+MALFORMED = {
+    b'{"jsonrpc": "2.0", "method": ': -32700,
+    b"\xff\xfe\x00": -32700,
+    b"[" * 5000: -32700,
+    b'[{"jsonrpc": "2.0", "method": "ping"}]': -32600,
+    b'{"jsonrpc": "1.0", "method": "ping"}': -32600,
+    b'{"jsonrpc": "2.0", "id": {}, "method": "ping"}': -32600,
+    b"17": -32600,
+}
+
+
+class Traffic:
+    def __init__(self, judge, chance):
+        self.sent = 0
+        self.open_tasks = deque()
+        self._judge, self._chance = judge, chance
+        weights = {
+            self.call: 8000,
+            self.call_with_progress: 400,
+            self.call_that_waits: 300,
+            self.call_that_fails: 200,
+            self.call_that_asks: 200,
+            self.list_tools: 200,
+            self.call_unknown_method: 100,
+            self.send_malformed: 200,
+            self.cancel: 200,
+            self.disconnect: 100,
+            self.begin_task: 80,
+            self.call_that_is_large: 10,
+            self.call_that_becomes_a_task: 5,
+            self.send_too_much: 3,
+            self.read_slowly: 2,
+        }
+        self._actions, self._weights = list(weights), list(itertools.accumulate(weights.values()))
+        self._tags = itertools.count()
+
+    async def act(self, client, action=None):
+        """Returns whether the client is fit to go on."""
+        action = action or self._chance.choices(self._actions, cum_weights=self._weights)[0]
+        try:
+            async with asyncio.timeout(PATIENCE):
+                await action(client)
+        except TimeoutError:
+            self._judge.fail(f"{client.name} left a request unanswered", action.__name__)
+            return False
+        return True
+
+    async def call(self, client, tool="call", **arguments):
+        since, exchange = time.monotonic(), await self._start_call(client, tool, arguments)
+        await self._see_through(client, exchange, since)
+
+    async def call_with_progress(self, client):
+        await self.call(client, progress=3)
+
+    async def call_that_waits(self, client):
+        await self.call(client, seconds=self._chance.uniform(0, 0.02))
+
+    async def call_that_fails(self, client):
+        await self.call(client, fails=True)
+
+    async def call_that_asks(self, client):
+        await self.call(client, "plain", asks=2)
+
+    async def call_that_is_large(self, client):
+        await self.call(client, size=MESSAGE_SIZE // 2)
+
+    async def call_that_becomes_a_task(self, client):
+        await self.call(client, seconds=0.6)
+
+    async def begin_task(self, client):
+        arguments = self._chance.choice([{}, {"fails": True}, {"progress": 2}, {"asks": 1}])
+        await self.call(client, self._chance.choice(["job", "repeatable"]), seconds=0.05, **arguments)
+
+    async def list_tools(self, client):
+        since, reply = time.monotonic(), await (await self._start(client, "tools/list", {})).answer
+        if not self._judge.excuses(reply, since, client.name, ["upstream"]):
+            names = tuple(tool["name"] for tool in reply.get("result", {}).get("tools", ()))
+            self._judge.require(names == TOOLS, f"{client.name} gave a wrong list", reply)
+
+    async def call_unknown_method(self, client):
+        since, reply = time.monotonic(), await (await self._start(client, "com.example/unknown", {})).answer
+        if not self._judge.excuses(reply, since, client.name, ["upstream"]):
+            self._judge.require(reply.get("error", {}).get("code") == -32601, f"{client.name} knows too much", reply)
+
+    async def send_malformed(self, client):
+        await self._be_refused(client, *self._chance.choice(list(MALFORMED.items())))
+
+    async def send_too_much(self, client):
+        await self._be_refused(client, b'"%b"' % (b"." * MESSAGE_SIZE), -32600)
+
+    async def cancel(self, client):
+        """Either a call that would never end, or one that is just about to."""
+        arguments = {"progress": 1} | self._chance.choice([{"holds": True}, {"seconds": 0.002}])
+        since, exchange = time.monotonic(), await self._start_call(client, "plain", arguments)
+        await exchange.has_begun.wait()
+        if exchange.answer.done():
+            return await self._see_through(client, exchange, since)
+        self._judge.counts["cancellation"] += 1
+        if isinstance(client, Http) and client.version == MODERN:
+            return self._hang_up(client, exchange)
+        await client.tell({"method": "notifications/cancelled", "params": {"requestId": exchange.id}})
+        if not isinstance(client, Http):
+            client.cancelled.add(client.pending.pop(exchange.id).id)
+        elif (await exchange.answer).get("error", {}).get("code") != CANCELLED:
+            await self._see_through(client, exchange, since)
+        return None
+
+    async def disconnect(self, client):
+        """In the middle of the request, or before its answer. A stdio client can do so only once, at the end."""
+        if not isinstance(client, Http):
+            return
+        self._judge.counts["disconnect"] += 1
+        if self._chance.random() < 0.3:
+            await client.connect()
+            client.http("POST", b'{"jsonrpc":', {"Content-Length": "100"}).transport.close()
+        else:
+            tool = self._chance.choice(["plain"] * 9 + ["job"])
+            self._hang_up(client, await self._start_call(client, tool, {"seconds": self._chance.uniform(0, 0.1)}))
+
+    async def read_slowly(self, client):
+        self._judge.counts["slow read"] += 1
+        since, exchange = time.monotonic(), await self._start_call(client, "plain", {"progress": 400, "size": 10_000})
+        (reader := client.reader).pause_reading()
+        await asyncio.sleep(0.3)
+        reader.resume_reading()
+        await self._see_through(client, exchange, since)
+
+    async def follow_task(self, client):
+        """Look at the task that has waited longest, through whichever host."""
+        task_id, arguments, since, is_cancelled = task = self.open_tasks.popleft()
+        asked, reply = time.monotonic(), await (await self._start(client, "tasks/get", {"taskId": task_id})).answer
+        match reply.get("result"):
+            case None if self._judge.excuses(reply, asked, kinds=["database"]):
+                self.open_tasks.append(task)
+            case None:
+                self._judge.fail("A task was lost", reply)
+            case {"status": "working" | "input_required"} as found:
+                is_cancelled |= await self._signal(client, found)
+                self.open_tasks.append((task_id, arguments, since, is_cancelled))
+            case {"status": status} as found:
+                self._judge.counts[f"task {status}"] += 1
+                if not ((status == "cancelled" and is_cancelled) or self._judge.excuses(found, since)):
+                    self._judge.check_outcome("A task", arguments, found)
+
+    async def _signal(self, client, task):
+        """Answer its questions, or now and then cancel it. Returns whether it may now end as cancelled."""
+        params = {"taskId": task["taskId"]}
+        cancels = self._chance.random() < 0.02
+        if cancels or "inputRequests" in task:
+            params |= {} if cancels else {"inputResponses": _answers_to(task)}
+            method, since = "tasks/cancel" if cancels else "tasks/update", time.monotonic()
+            reply = await (await self._start(client, method, params)).answer
+            is_right = "result" in reply or self._judge.excuses(reply, since, kinds=["database"])
+            self._judge.require(is_right, f"{method} failed", reply)
+        return cancels
+
+    async def _start(self, client, method, params):
+        await client.connect()
+        self.sent += 1
+        self._judge.counts[f"request: {client.name}, {client.version}"] += 1
+        return client.start(method, params)
+
+    def _start_call(self, client, tool, arguments):
+        params = {"name": tool, "arguments": {"tag": f"é{next(self._tags)}", **arguments}}
+        return self._start(client, "tools/call", params)
+
+    async def _see_through(self, client, exchange, since):
+        """An older upstream's question may come back as a round of any call of this client."""
+        params, reply, progress = exchange.params, await exchange.answer, exchange.progress
+        while (result := reply.get("result", {})).get("resultType") == "input_required":
+            again = params | {"requestState": result["requestState"], "inputResponses": _answers_to(result)}
+            exchange = await self._start(client, "tools/call", again)
+            reply, progress = await exchange.answer, progress + exchange.progress
+        needs = ["upstream", "database"] if params["name"] in ("job", "repeatable") else ["upstream"]
+        if result.get("resultType") == "task" and client.version == MODERN:
+            self.open_tasks.append((result["taskId"], params["arguments"], since, False))
+        elif not self._judge.excuses(reply, since, client.name, needs):
+            self._judge.check_outcome(client.name, params["arguments"], reply)
+            self._judge.check_progress(client.name, params["arguments"], progress)
+
+    async def _be_refused(self, client, data, code):
+        await client.connect()
+        self._judge.counts["malformed or too large"] += 1
+        reply = await client.refusal_of(data)
+        self._judge.require(reply["error"]["code"] == code, f"{client.name} gave a wrong refusal", (data[:50], reply))
+
+    def _hang_up(self, client, exchange):
+        del client.pending[exchange.id]
+        client.latest.transport.close()
+
+
+def _answers_to(asking):
+    return {key: answer_to(question) for key, question in asking["inputRequests"].items()}
