@@ -48,6 +48,13 @@ def test_an_upstream_that_keeps_losing_sessions_gets_one_more_try(site, client):
     assert len(site.next_responses) == 1
 
 
+def test_new_sessions_back_off_while_none_is_kept(stage, site):
+    with serving(site.url) as url, over_http(url, "auto") as client:
+        site.keeps_sessions = False
+        assert client.request(*call())["error"]["code"] == -32603
+    assert len(stage.journal("initialize")) < 10
+
+
 @pytest.mark.parametrize(
     ("response", "code", "message"),
     [

@@ -20,6 +20,7 @@ class Site(ThreadingHTTPServer):
         self.url = f"http://{LOOPBACK}:{self.server_port}/mcp"
         self.sessionless = Puppet(era, folder, "web")
         self.sessions = {}
+        self.keeps_sessions = True
         self.lost_session_status = 404
         self.next_responses = []
         """A status and a body, or None to hang up, for each of the next calls."""
@@ -43,6 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         if message.get("method") == "tools/call" and site.next_responses:
             return (response := site.next_responses.pop(0)) and self._respond(*response)
         session_id = self.headers["Mcp-Session-Id"]
+        if not site.keeps_sessions:
+            site.sessions.clear()
         if site.era == "old" and message.get("method") == "initialize":
             session_id = uuid.uuid4().hex
             site.sessions[session_id] = Puppet(site.era, site.folder, session_id)

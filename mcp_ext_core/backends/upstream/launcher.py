@@ -2,10 +2,13 @@
 
 import asyncio
 import contextvars
+import ssl
 from collections.abc import AsyncIterator, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cached_property
 
 import anyio
+import httpx2
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 
@@ -123,9 +126,14 @@ class Launcher:
         self._held[link] = held
         return link
 
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """One for all sessions, since loading the certificates holds up the event loop."""
+        return httpx2.create_ssl_context()
+
     def _channel(self) -> AbstractAsyncContextManager[Channel]:
         if self.upstream.url:
-            return open_url(self.upstream, self._limits.message_size)
+            return open_url(self.upstream, self._limits.message_size, self._tls)
         return open_command(self.upstream, self._environment, self._limits.message_size)
 
     @asynccontextmanager

@@ -156,6 +156,8 @@ class Pool:
 
     def _freed(self, link: Link, group: Group) -> None:
         if not link.takes_calls and not link.ended and not link.working:
+            if link.channel.is_spent:
+                group.crashes.fail(f"The upstream `{self.launcher.upstream}` has forgotten its session.")
             self.launcher.end(link, group)
             if link.subscribed and link.knows_roots:
                 self.spawn(self.resubscribe(group))

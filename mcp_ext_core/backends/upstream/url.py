@@ -1,6 +1,7 @@
 """The channel to a URL: the SDK's Streamable HTTP client."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -37,7 +38,7 @@ _posting: ContextVar[_Post] = ContextVar("mcp_ext_upstream_post")
 
 @asynccontextmanager
 async def http_streams(
-    upstream: Upstream, limit: int, *, keep_open: bool, on_response: Any = None
+    upstream: Upstream, limit: int, *, keep_open: bool, on_response: Any = None, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[Any]:
     """Only the configured headers and credentials are sent: nothing of our own client's request is."""
     assert upstream.url is not None
@@ -48,6 +49,7 @@ async def http_streams(
             timeout=httpx2.Timeout(_CONNECT_TIMEOUT, read=None),  # A tool may be silent for as long as it likes.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2),
             event_hooks={"response": [on_response]} if on_response else None,
+            verify=tls or True,
         ) as client,
         streamable_http_client(
             upstream.url, http_client=client, max_sse_event_size=limit, keep_open_on_network_error=keep_open
@@ -57,9 +59,9 @@ async def http_streams(
 
 
 @asynccontextmanager
-async def open_url(upstream: Upstream, limit: int) -> AsyncIterator["Url"]:
+async def open_url(upstream: Upstream, limit: int, tls: ssl.SSLContext) -> AsyncIterator["Url"]:
     url = Url(limit)
-    streams = http_streams(upstream, limit, keep_open=True, on_response=url.note_response)
+    streams = http_streams(upstream, limit, keep_open=True, on_response=url.note_response, tls=tls)
     async with streams as (url.incoming, outgoing), anyio.create_task_group() as tasks:
         tasks.start_soon(url.feed, outgoing)
         yield url
