@@ -18,7 +18,7 @@ cd "$PWD"
 
 @pytest.mark.timeout(600)
 def test_the_tutorial_works_as_typed(tmp_path, monkeypatch):
-    for name in ("PYTHONPATH", "VIRTUAL_ENV"):
+    for name in ("PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"):
         monkeypatch.delenv(name, raising=False)
     copy_of_checkout(tmp_path / "work" / "mcp-ext")
     (programs := tmp_path / "bin").mkdir()

@@ -48,7 +48,7 @@ def new(identifier: str, folder: Path | None, source: str | None, config: str | 
 def check(
     subject: str | None, target: str | None, strict: bool, timeout: float, as_json: bool, config: str | None
 ) -> None:
-    """Find faults in an installed extension, a project or a wheel; by default, in all that is on."""
+    """Find faults in an installed extension, a project or a wheel; by default, in all that is installed."""
     from mcp_ext_core.cli.checking.run import check_all
     from mcp_ext_core.cli.checking.supervisor import Job
 
@@ -57,13 +57,16 @@ def check(
         print_json([report.as_json() for report in reports])
     else:
         for report in reports:
-            print_text(str(report))
+            if report.findings or not report.metadata_only:
+                print_text(str(report))
+        if off := [report.entry.id for report in reports if report.metadata_only]:
+            print_text(f"Off, so only the metadata was checked: {', '.join(off)}. Name one to check its code too.")
     levels = [finding.level for report in reports for finding in report.findings]
     errors, warnings = levels.count("error"), levels.count("warning")
     summary = f"Checked {_count(len(reports), 'extension')}: {_count(errors, 'error')}, {_count(warnings, 'warning')}."
     if errors or (strict and warnings):
         raise HostError(summary)
-    print_text(summary if reports else "No extension is on. To check one that is off, name it.", err=as_json)
+    print_text(summary, err=as_json)
 
 
 def _count(number: int, noun: str) -> str:

@@ -10,7 +10,6 @@ from mcp_ext_core.dispatch.loading import import_entry, load_alone
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.errors import describe
 from mcp_ext_core.registry.config import Config
-from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.names import not_installed, resolve_id
 from mcp_ext_core.registry.selection import select
 
@@ -28,7 +27,7 @@ def describe_extension(typed: str, config_path: str | None, enable: list[str], d
     summary = None if entry.bundled else entry.summary  # A bundled one has the host's.
     facts: dict[str, Any] = {**entry.as_json(), "summary": summary, "critical": entry.critical}
     facts["entry_point"] = entry.entry_point
-    if entry.status == "failed" and _is_imported(entry):  # It may have failed for want of an option.
+    if entry.status == "failed" and entry.module in sys.modules:  # It may have failed for want of an option.
         with suppress(Exception):
             facts["options"] = list(options_of(import_entry(entry)))
     for parts in roster.active:
@@ -38,10 +37,6 @@ def describe_extension(typed: str, config_path: str | None, enable: list[str], d
             except Exception as error:
                 facts |= {"status": "failed", "reason": describe(error)}
     return facts
-
-
-def _is_imported(entry: Entry) -> bool:
-    return (entry.entry_point or "").partition(":")[0].strip() in sys.modules
 
 
 def _contributions(parts: Parts, active: Sequence[Parts]) -> dict[str, Any]:

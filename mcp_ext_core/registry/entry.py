@@ -37,6 +37,10 @@ class Entry:
     def disable_command(self) -> str:
         return f"mcp-ext disable {self.id}"
 
+    @property
+    def module(self) -> str:
+        return (self.entry_point or "").partition(":")[0].strip()
+
     def left_out(self, status: Status, reason: str) -> Self:
         return replace(self, status=status, reason=reason)
 

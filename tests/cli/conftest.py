@@ -2,7 +2,9 @@ import json
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
+from mcp_ext_core.cli import main
 from tests.support.processes import MCP_EXT, environment
 from tests.support.sites import importable
 
@@ -14,8 +16,24 @@ def site(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(tmp_path):
-    """Runs `mcp-ext` in `tmp_path`, and checks its exit status and that it shows no traceback."""
+def cli(tmp_path, monkeypatch):
+    """Runs `mcp-ext` in `tmp_path` and checks its exit status. This process has paid for the imports already."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, env=None):
+        variables = {name: str(value) for name, value in (env or {}).items()}
+        done = CliRunner().invoke(
+            main, [*map(str, arguments)], env=variables, catch_exceptions=False, prog_name="mcp-ext"
+        )
+        assert done.exit_code == status, done.output
+        return done
+
+    return run
+
+
+@pytest.fixture
+def process(tmp_path):
+    """Like `cli`, in a process of its own: for what depends on real streams, imports or a first start."""
 
     def run(*arguments, status=0, stdin="", env=None):
         command = [*MCP_EXT, *arguments]

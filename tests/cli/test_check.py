@@ -1,6 +1,7 @@
 """`mcp-ext check`: each fault is found, with its fix, and no extension takes the command with it."""
 
 import json
+import tempfile
 import zipfile
 
 import psutil
@@ -10,10 +11,11 @@ from tests.support.hosts import wait_until
 from tests.support.sites import imported, install, install_hello, install_plugin
 
 PRELUDE = """
-import os, subprocess, sys, threading, time
+import atexit, os, subprocess, sys, threading, time
 from contextlib import asynccontextmanager
 import anyio
 from mcp import MCPError
+from mcp.client.extension import ClientExtension
 from pydantic import BaseModel, field_validator
 from mcp_ext_core import client_descriptor, require_client
 """
@@ -64,39 +66,59 @@ def test_a_sound_extension_passes_and_its_methods_never_run(site, cli, tmp_path)
         async def purge(self, older_than: float | None = None) -> None:
             open("purged", "w").close()
 
-        @intercept("tools/call")
+        @intercept("tools/call", "tasks/get", "com.example/b/purge")
         async def deny(self, ctx, call_next):
             raise MCPError(403, "A refusal is no fault")
     """
     plugin(site, body)
-    done = cli("check", "--strict")
+    done = cli("check", "a", "--strict")
     assert done.stdout == "com.example/a (a-ext 1.0): ok\nChecked 1 extension: 0 errors, 0 warnings.\n"
     assert not (tmp_path / "purged").exists()
 
 
-def test_warnings_fail_only_when_strict(site, findings):
+def test_warnings_fail_when_strict(site, findings):
+    prelude = """
+time.sleep(1.05)
+class Half(ClientExtension):
+    identifier = "com.example/a"
+    def __init__(self, key): ...
+"""
     body = """
+        client = Half
         size: int = None
 
         @method("open")
         async def open(self, door) -> None: ...
+
+        @intercept("tool/call")
+        async def guard(self, ctx, call_next): ...
     """
-    plugin(site, body, "time.sleep(1.05)", requires=["absent-library>=2"])
+    plugin(site, body, prelude, requires=["absent-library>=2"])
     assert_found(
-        findings("a", status=0),
+        findings("a", "--strict"),
         ("warning packaging", "needs absent-library>=2, but none is installed"),
         ("warning import", "s to import"),
+        ("warning options", "needs key, so its client half was not tried"),
         ("warning packaging", 'Add "mcp-ext" to `dependencies`'),
         ("warning options", "default for size"),
         ("warning names", "Start it with com.example/a/"),
         ("warning params", "any value for door"),
+        ("warning names", 'Did you mean "tools/call"?'),
     )
-    assert findings("a", "--strict")
+
+
+def test_a_wheel_may_require_options(findings, tmp_path):
+    plugin(tmp_path / "new", "token: str")
+    found = findings(wheel_of(tmp_path / "new", tmp_path / "a.whl"), status=0)
+    assert_found(found, ("warning options", "needs token, so it was not tried. Give --config"))
 
 
 def test_faults_in_what_it_prints_advertises_and_answers(site, findings, tmp_path):
     prelude = """
 os.write(1, b"noise")
+class Half(ClientExtension):
+    identifier = "com.example/a"
+atexit.register(print, "bye")
 class Params(BaseModel):
     name: str
     @field_validator("name", mode="before")
@@ -105,10 +127,16 @@ class Params(BaseModel):
         return name.strip()
 """
     body = """
+        client = Half
         token: str
 
-        def settings(self):
-            return {"token": self.token}
+        def settings(self, ctx):
+            return {"url": f"https://example.com/?key={self.token}"}
+
+        @intercept("tools/list")
+        async def only_modern(self, ctx, call_next):
+            assert ctx.protocol_version >= "2026"
+            return await call_next(ctx)
 
         @method("com.example/a/greet")
         async def greet(self, params: Params) -> None: ...
@@ -128,30 +156,20 @@ class Params(BaseModel):
             raise OSError("cannot flush")
     """
     plugin(site, body, prelude)
-    (tmp_path / "c.toml").write_text('[extensions."com.example/a"]\ntoken = "hunter2"')
+    (tmp_path / "c.toml").write_text('[extensions."com.example/a"]\ntoken = "hunter2hunter2"')
     found = findings("a", "--config", "c.toml")
     assert "hunter2" not in str(found)
-    for start, text in [
+    assert_found(
+        found,
         ("error import", "printed to stdout"),
         ("error descriptor", "advertises the value of token"),
-        ("error requests: breaks prompts/get for a 2026 client that declares nothing", "TypeError"),
-        ("error requests: breaks prompts/get for a 2025 client", "a_ext.py:"),
-        ("warning requests", "refuses resources/read to a 2025 client that declares nothing"),
+        ("error requests: breaks prompts/get for a 2026 client (TypeError", "a_ext.py:"),
         ("error params", "AttributeError"),
         ("error stop", "cannot flush"),
-    ]:
-        assert any(finding.startswith(start) and text in finding for finding in found), (start, found)
-
-
-def test_a_fault_in_one_era_alone_is_found(site, findings):
-    body = """
-        @intercept("tools/list")
-        async def only_modern(self, ctx, call_next):
-            assert ctx.protocol_version >= "2026"
-            return await call_next(ctx)
-    """
-    plugin(site, body)
-    assert_found(findings(), ("error requests", "a 2025 client ("), ("error requests", "2025 client that declares"))
+        ("warning requests", "refuses resources/read to a 2026 client that declares nothing"),
+        ("error requests", "breaks tools/list for a 2025 client (AssertionError"),
+        ("error stop", "printed to stdout while the process was exiting"),
+    )
 
 
 @pytest.mark.parametrize(
@@ -160,7 +178,7 @@ def test_a_fault_in_one_era_alone_is_found(site, findings):
         ("", "sys.exit(3)", "error import", "SystemExit: 3"),
         ("", "os.abort()", "error import", "ended the process while it was imported (Abort"),
         ("identifier = 'com.example/b'", "", "error id", '"com.example/b" = "a_ext:Plugin"'),
-        ("token: str", "", "error options", "token: Field required"),
+        ("token: str", "", "error options", "needs token"),
         ("def settings(self): return []", "", "error descriptor", "must return a dict"),
         ("requires_extensions = ['com.example/b']", "", "error start", "requires com.example/b"),
         ("def extension_lifespan(self): os._exit(0)", "", "error start", "while it was started (status 0)"),
@@ -244,10 +262,14 @@ def test_metadata_is_judged_without_an_import(site, findings):
     assert imported(site) == []
 
 
-def test_one_that_is_off_is_checked_only_when_named(site, cli):
+def test_all_that_is_installed_is_checked_but_what_is_off_is_imported_only_when_named(site, cli):
     plugin(site)
+    plugin(site, identifier="com.example/b", requires=["mcp-ext>=99"])
     cli("disable", "a")
-    assert "No extension is on" in cli("check").stdout
+    cli("disable", "b")
+    said = cli("check").stdout
+    assert "warning (packaging): It needs mcp-ext>=99" in said
+    assert "only the metadata was checked: com.example/a, com.example/b, io.modelcontextprotocol/" in said
     assert imported(site) == []
     assert "com.example/a (a-ext 1.0): ok" in cli("check", "com.example/a").stdout
 
@@ -301,10 +323,11 @@ def test_a_project_that_cannot_be_built_gets_its_backends_words(cli, tmp_path):
         ("helo", "Did you mean 'hello'?"),
     ],
 )
-def test_a_wrong_subject_gets_a_clear_error_and_leaves_nothing(site, cli, tmp_path, subject, text):
+def test_a_wrong_subject_gets_a_clear_error_and_leaves_nothing(site, cli, tmp_path, monkeypatch, subject, text):
     install_hello(site)
     (tmp_path / "cut.whl").write_bytes(wheel_of(site, tmp_path / "whole.whl").read_bytes()[:200])
     zipfile.ZipFile(tmp_path / "empty.whl", "w").close()
     (temporary := tmp_path / "temporary").mkdir()
-    assert text in cli("check", subject, status=1, env={"TMPDIR": temporary}).stderr
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    assert text in cli("check", subject, status=1).stderr
     assert list(temporary.iterdir()) == []

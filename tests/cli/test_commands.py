@@ -34,9 +34,9 @@ def install_command(site, line, identifier="com.example/a", prelude=COMMAND):
         file.write(f"[mcp_ext.commands]\n{line}\n")
 
 
-def completions(cli, line):
+def completions(process, line):
     variables = {"_MCP_EXT_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": line.count(" ")}
-    return [row.partition(",")[2] for row in cli(env=variables).stdout.split()]
+    return [row.partition(",")[2] for row in process(env=variables).stdout.split()]
 
 
 @pytest.mark.parametrize("command", list(main.commands))
@@ -73,44 +73,44 @@ def test_wrong_usage_exits_with_2(cli, arguments):
     assert (done.stdout, "Usage:" in done.stderr) == ("", True)
 
 
-def test_a_failure_exits_with_1_and_shows_its_traceback_only_on_request(cli):
-    done = cli("list", "--config", "absent.toml", status=1)
+def test_a_failure_exits_with_1_and_shows_its_traceback_only_on_request(process):
+    done = process("list", "--config", "absent.toml", status=1)
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
     debug = environment({"MCP_EXT_DEBUG": "1"})
     assert b"Traceback" in subprocess.run(done.args, env=debug, capture_output=True).stderr
 
 
-def test_an_added_command_is_listed_unimported_and_runs(site, cli):
+def test_an_added_command_is_listed_unimported_and_runs(site, process):
     install_command(site, "notes = a_ext:notes")
-    assert "notes Added by a-ext." in " ".join(cli("--help").stdout.split())
+    assert "notes Added by a-ext." in " ".join(process("--help").stdout.split())
     assert imported(site) == []
-    assert cli("notes", "add", "milk").stdout == "added milk\n"
-    assert cli("notes", "add", "", status=1).stderr == "Error: The note is empty.\n"
+    assert process("notes", "add", "milk").stdout == "added milk\n"
+    assert process("notes", "add", "", status=1).stderr == "Error: The note is empty.\n"
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [("notes = absent:notes", "No module named"), ("notes = json:loads", "@click.command"), ("notes = a b", "Error")],
 )
-def test_a_broken_added_command_fails_alone(site, cli, line, cause):
+def test_a_broken_added_command_fails_alone(site, process, line, cause):
     install_command(site, line)
-    assert "notes" in cli("--help").stdout
-    assert completions(cli, "mcp-ext notes x") == []
-    assert cause in cli("notes", status=1).stderr
+    assert "notes" in process("--help").stdout
+    assert completions(process, "mcp-ext notes x") == []
+    assert cause in process("notes", status=1).stderr
 
 
-def test_an_added_command_replaces_neither_ours_nor_anothers(site, cli):
+def test_an_added_command_replaces_neither_ours_nor_anothers(site, process):
     install_command(site, "list = a_ext:notes\nnotes = a_ext:notes")
     install_command(site, "notes = b_ext:notes", "com.example/b")
-    assert json.loads(cli("list", "--json").stdout)[0]["id"] == "com.example/a"
-    assert "added by a-ext and b-ext" in cli("notes", status=1).stderr
+    assert json.loads(process("list", "--json").stdout)[0]["id"] == "com.example/a"
+    assert "added by a-ext and b-ext" in process("notes", status=1).stderr
 
 
-def test_commands_and_ids_are_completed(site, cli):
+def test_commands_and_ids_are_completed(site, process):
     install_hello(site)
-    assert completions(cli, "mcp-ext di") == ["disable"]
-    assert completions(cli, "mcp-ext show he") == ["hello"]
-    assert completions(cli, "mcp-ext serve --without com") == ["com.example/hello"]
+    assert completions(process, "mcp-ext di") == ["disable"]
+    assert completions(process, "mcp-ext show he") == ["hello"]
+    assert completions(process, "mcp-ext serve --without com") == ["com.example/hello"]
 
 
 def test_the_completion_script_works_in_bash(site):

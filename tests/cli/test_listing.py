@@ -42,26 +42,26 @@ def test_with_nothing_installed_list_names_the_environment_and_how_to_install(cl
     assert "pip install" in output
 
 
-def test_metadata_cannot_control_the_terminal_or_break_a_narrow_encoding(site, cli):
+def test_metadata_cannot_control_the_terminal_or_break_a_narrow_encoding(site, process):
     install(site, "com.exämple/✓\x1b[2J", "", name="odd")
-    output = cli("list", env={"PYTHONIOENCODING": "ascii"}).stdout
+    output = process("list", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert "\\u2713\\u001b[2J" in output
     assert "\x1b" not in output
 
 
 @pytest.mark.parametrize("arguments", [["list"], ["--help"], ["serve", "--help"], ["disable", "a"]], ids=" ".join)
-def test_quick_commands_import_neither_the_sdk_nor_a_plugin(site, cli, arguments):
+def test_quick_commands_import_neither_the_sdk_nor_a_plugin(site, process, arguments):
     info = install_plugin(site, "com.example/a", prelude="raise SystemExit(3)", requires=["mcp-ext>=0.1"])
     with (info / "entry_points.txt").open("a") as file:
         file.write("[mcp_ext.commands]\nown = a_ext:command\n")
-    trace = cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    trace = process(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in trace.splitlines()}
     assert "click" in packages
     assert not packages & {"mcp", "mcp_types", "pydantic", "anyio", "starlette", "pluggy", "mcp_ext_plugins"}
     assert imported(site) == []
 
 
-def test_show_describes_options_and_methods_and_reveals_no_secret(site, cli, tmp_path):
+def test_show_describes_options_and_methods_and_reveals_no_secret(site, process, tmp_path):
     body = """
         token: str = Field("none", description="Opens the door")
         key: str = Field(default_factory=lambda: os.environ["KEY"])
@@ -70,15 +70,20 @@ def test_show_describes_options_and_methods_and_reveals_no_secret(site, cli, tmp
         async def open(self, door: int, wide: bool = False) -> dict:
             '''Open a door.'''
     """
-    install_plugin(site, "com.example/a", body, prelude="import os\nfrom pydantic import Field\nprint('noise')")
+    install_plugin(
+        site,
+        "com.example/a",
+        body,
+        prelude="import os\nfrom pydantic import Field\nprint('noise')\nos.write(1, b'more')",
+    )
     (tmp_path / "c.toml").write_text('[extensions."com.example/a"]\ntoken = "hunter2"')
-    done = cli("show", "a", "--config", "c.toml", env={"KEY": "hunter3"})
+    done = process("show", "a", "--config", "c.toml", env={"KEY": "hunter3"})
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert 'Descriptor {"version": "1.0"}' in lines
     assert 'token str "none" Opens the door' in lines
     assert "com.example/a/open door: int, wide?: bool dict Open a door." in lines
     assert "hunter" not in done.stdout + done.stderr
-    assert done.stderr == "noise\n"
+    assert done.stderr == "noise\nmore"
 
 
 def test_show_gives_schemas_stages_and_the_place_in_the_order(site, cli):
@@ -94,10 +99,8 @@ def test_show_gives_schemas_stages_and_the_place_in_the_order(site, cli):
         async def watch(self, ctx, call_next): ...
     """
     prelude = """
-        import os
         from datetime import timedelta
         from pydantic import BaseModel
-        os.write(1, b"noise")
         class Opened(BaseModel):
             wide: bool
     """

@@ -2,14 +2,12 @@
 
 import errno
 import runpy
-import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from ruff import find_ruff_bin
 
-from mcp_ext_core.cli import main
 from tests.support.environments import run
 from tests.support.processes import require_program
 
@@ -25,8 +23,8 @@ def files(folder):
 def test_any_id_gives_a_project_that_is_clean_and_whose_entry_point_is_right(cli, tmp_path, identifier):
     cli("new", identifier, "project")
     project = tmp_path / "project"
-    run(sys.executable, "-m", "ruff", "check", cwd=project)
-    run(sys.executable, "-m", "ruff", "format", "--check", cwd=project)
+    run(find_ruff_bin(), "check", cwd=project)
+    run(find_ruff_bin(), "format", "--check", cwd=project)
     points = tomllib.loads((project / "pyproject.toml").read_text())["project"]["entry-points"]["mcp.extensions"]
     module, _, name = points[identifier].partition(":")
     assert module not in ("mcp_ext_core", "mcp_ext_plugins")
@@ -58,7 +56,7 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, tmp_path, arguments, t
     assert (tmp_path / "full" / "README.md").read_text() == "mine"
 
 
-def test_a_full_disk_leaves_nothing_half_written(tmp_path, monkeypatch):
+def test_a_full_disk_leaves_nothing_half_written(cli, tmp_path, monkeypatch):
     real_open = Path.open
 
     def open_until_full(path, *arguments, **options):
@@ -67,8 +65,7 @@ def test_a_full_disk_leaves_nothing_half_written(tmp_path, monkeypatch):
         return real_open(path, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", open_until_full)
-    result = CliRunner().invoke(main, ["new", "com.example/x", str(tmp_path / "a" / "b")])
-    assert (result.exit_code, "No space left" in result.stderr) == (1, True)
+    assert "No space left" in cli("new", "com.example/x", "a/b", status=1).stderr
     assert not (tmp_path / "a").exists()
 
 

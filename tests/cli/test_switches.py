@@ -4,20 +4,11 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from mcp_ext_core.cli import main
 from tests.support.processes import MCP_EXT
 from tests.support.sites import install, install_plugin
 
 A = '[extensions."com.example/a"]\n'
-
-
-def enable(*arguments, status=0):
-    """In this process, which has paid for the SDK's import already."""
-    result = CliRunner().invoke(main, ["enable", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def record_of(output):
@@ -37,9 +28,9 @@ def test_disable_and_enable_are_recorded(site, cli, statuses):
     assert statuses() == {"a-ext": "enabled"}
 
 
-def test_enable_names_a_bundled_extension(site, statuses):
+def test_enable_names_a_bundled_extension(site, cli, statuses):
     install_plugin(site, "com.example/a", name="mcp-ext")
-    enable("a")
+    cli("enable", "a")
     assert statuses() == {"mcp-ext": "enabled"}
 
 
@@ -50,9 +41,9 @@ def test_flags_and_the_file_win_over_the_record(site, cli, statuses, file):
     assert statuses("--config", file) == statuses("--with", "a") == {"a-ext": "enabled"}
 
 
-def test_the_record_of_an_uninstalled_extension_is_ignored(site, statuses):
+def test_the_record_of_an_uninstalled_extension_is_ignored(site, cli, statuses):
     info = install_plugin(site, "com.example/a")
-    enable("a")
+    cli("enable", "a")
     shutil.rmtree(info)
     assert statuses() == {}
 
@@ -68,7 +59,7 @@ def test_simultaneous_commands_lose_nothing(site, statuses):
 @pytest.mark.parametrize("text", ["format = 2", "format = 1\nenabled = 3", "[["])
 def test_a_damaged_record_is_named(site, cli, text):
     install_plugin(site, "com.example/a")
-    (record := record_of(enable("a"))).write_text(text)
+    (record := record_of(cli("enable", "a").stdout)).write_text(text)
     assert str(record) in cli("list", status=1).stderr
 
 
@@ -77,7 +68,7 @@ def test_a_distributions_name_settles_a_shared_id(site, cli, statuses, file):
     second = install_plugin(site, "com.example/a", name="second")
     assert "comes from first" in cli("disable", "second").stdout
     assert statuses() == {"first": "enabled", "second": "disabled"}
-    enable("second")
+    cli("enable", "second")
     assert statuses() == {"first": "disabled", "second": "enabled"}
     file.touch()
     cli("disable", "second", "--config", file)
@@ -95,7 +86,7 @@ def test_editing_the_file_keeps_comments_line_ends_mode_and_links(site, cli, fil
     file.symlink_to(real)
     cli("disable", "a", "--config", file)
     assert real.read_bytes() == original.replace(b"true", b"false")
-    enable("a", "--config", file)
+    cli("enable", "a", "--config", file)
     cli("disable", "b", "--config", file)
     assert real.read_bytes() == original + b'\r\n[extensions."com.example/b"]\r\nenabled = false\r\n'
     assert real.stat().st_mode & 0o777 == 0o600
@@ -118,10 +109,10 @@ def test_editing_the_file_keeps_comments_line_ends_mode_and_links(site, cli, fil
         'extensions."com.example/a".x = 1\nonly = ["*"]\n',
     ],
 )
-def test_editing_the_file_changes_one_value_however_it_is_laid_out(site, file, text):
+def test_editing_the_file_changes_one_value_however_it_is_laid_out(site, cli, file, text):
     install_plugin(site, "com.example/a")
     file.write_text(text, encoding="utf-8")
-    assert CliRunner().invoke(main, ["disable", "a", "--config", str(file)], catch_exceptions=False).exit_code == 0
+    cli("disable", "a", "--config", file)
     expected = tomllib.loads(text.removeprefix("\ufeff"))
     expected.setdefault("extensions", {}).setdefault("com.example/a", {})["enabled"] = False
     assert tomllib.loads(file.read_text(encoding="utf-8-sig")) == expected
@@ -136,13 +127,13 @@ def test_editing_the_file_changes_one_value_however_it_is_laid_out(site, file, t
         ({"requires": ["mcp<1"]}, "needs mcp<1"),
     ],
 )
-def test_enable_refuses_what_would_stop_every_server(site, statuses, plugin, cause):
+def test_enable_refuses_what_would_stop_every_server(site, cli, statuses, plugin, cause):
     install_plugin(site, "com.example/a", name="mcp-ext", **plugin)
-    assert cause in enable("a", status=1)
+    assert cause in cli("enable", "a", status=1).stderr
     assert statuses() == {"mcp-ext": "disabled"}
 
 
-def test_enable_refuses_a_client_half_that_lacks_an_option(site):
+def test_enable_refuses_a_client_half_that_lacks_an_option(site, cli):
     source = """
         from mcp.client.extension import ClientExtension
 
@@ -151,15 +142,15 @@ def test_enable_refuses_a_client_half_that_lacks_an_option(site):
             def __init__(self, token): ...
     """
     install(site, "com.example/a", source)
-    assert "token: Field required" in enable("a", status=1)
+    assert "token: Field required" in cli("enable", "a", status=1).stderr
 
 
-def test_options_in_a_file_count_for_that_file_but_not_for_the_record(site, file, monkeypatch):
+def test_options_in_a_file_count_for_that_file_but_not_for_the_record(site, cli, file, monkeypatch):
     install_plugin(site, "com.example/a", "token: str")
     file.write_text(A + "token = 'x'\n")
     monkeypatch.setenv("MCP_EXT_CONFIG", str(file))
-    assert "token: Field required" in enable("a", status=1)
-    assert record_of(enable("a", "--config", file)) == file
+    assert "token: Field required" in cli("enable", "a", status=1).stderr
+    assert record_of(cli("enable", "a", "--config", file).stdout) == file
 
 
 def test_a_switch_that_the_file_would_override_is_refused(site, cli, file):
@@ -167,7 +158,7 @@ def test_a_switch_that_the_file_would_override_is_refused(site, cli, file):
     file.write_text(A)
     assert f"add: --config {file}" in cli("disable", "a", env={"MCP_EXT_CONFIG": file}, status=1).stderr
     file.write_text("only = []")
-    assert "outside `only`" in enable("a", "--config", file, status=1)
+    assert "outside `only`" in cli("enable", "a", "--config", file, status=1).stderr
 
 
 def test_disable_needs_the_full_id_of_a_critical_extension(site, cli, statuses):

@@ -86,7 +86,8 @@ async def test_all_three_together(server, mode, tmp_path):
 
 
 def test_they_pass_check(examples):
-    assert "Checked 3 extensions: 0 errors" in run(*MCP_EXT, "check", env={"PYTHONPATH": examples})
+    reports = json.loads(run(*MCP_EXT, "check", "--json", env={"PYTHONPATH": examples}))
+    assert [it["distribution"] for it in reports if not it["metadata_only"]] == ["audit-ext", "clock-ext", "policy-ext"]
 
 
 async def test_secrets_stay_out_of_the_audit_log_and_text_stays_on_its_line(audited, tmp_path):

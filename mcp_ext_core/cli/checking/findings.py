@@ -7,6 +7,7 @@ from typing import Any, Literal
 from mcp_ext_core.registry.entry import Entry
 
 Topic = Literal["packaging", "id", "import", "options", "descriptor", "names", "start", "params", "requests", "stop"]
+Level = Literal["error", "warning"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Finding:
     topic: Topic
     message: str
     """The fault and its fix, worded to follow the extension's name."""
-    level: Literal["error", "warning"] = "error"
+    level: Level = "error"
 
 
 def without_disabling(reason: str) -> str:
@@ -28,6 +29,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     claims: list[str] = field(default_factory=list)
     """The names that no other extension may have."""
+    metadata_only: bool = False
+    """Whether it was left unimported because it is off."""
 
     def add(self, finding: Finding) -> None:
         if finding not in self.findings:  # Both eras usually show the same fault.
@@ -39,4 +42,8 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         names = {key: getattr(self.entry, key) for key in ("id", "distribution", "version")}
-        return {**names, "findings": [asdict(finding) for finding in self.findings]}
+        return {
+            **names,
+            "metadata_only": self.metadata_only,
+            "findings": [asdict(finding) for finding in self.findings],
+        }

@@ -46,7 +46,7 @@ def check_requirements(distribution: Distribution) -> Iterator[Finding]:
 
 def check_contents(entry: Entry, distribution: Distribution, site: Path) -> Iterator[Finding]:
     """An import cannot tell: it would find a module that the wheel lacks in an editable install."""
-    module = (entry.entry_point or "").partition(":")[0].strip()
+    module = entry.module
     path = site.joinpath(*module.split("."))
     if path.is_dir() or any(file.name.partition(".")[0] == path.name for file in path.parent.glob("*.*")):
         return

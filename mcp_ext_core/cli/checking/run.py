@@ -22,14 +22,17 @@ from mcp_ext_core.registry.selection import select
 
 def check_all(subject: str | None, job: Job) -> list[Report]:
     """`job` holds what all the probes share."""
-    on = [entry for entry in select(Config.load(job.config)) if entry.status != "disabled"]
+    selected = select(Config.load(job.config))
+    on = [entry for entry in selected if entry.status != "disabled"]
     with tempfile.TemporaryDirectory(prefix="mcp-ext-check-", ignore_cleanup_errors=True) as scratch:
         job = replace(job, scratch=scratch)
         if subject and _is_path(subject):
             reports = list(_check_path(Path(subject), job))
         else:
             entries = _installed(subject, on) if subject else on
-            reports = [_check(entry, _distribution(entry.distribution), job) for entry in entries]
+            reports = [
+                _check(entry, _distribution(entry.distribution), replace(job, is_on=entry in on)) for entry in entries
+            ]
         checked = {normalize(report.entry.distribution or "") + report.entry.id for report in reports}
         others = [Report(entry) for entry in on if normalize(entry.distribution or "") + entry.id not in checked]
         for other in others:
@@ -37,7 +40,16 @@ def check_all(subject: str | None, job: Job) -> list[Report]:
                 run_probe(other, replace(job, only_claims=True))
     for report in reports:
         _find_clashes(report, [other for other in (*reports, *others) if other is not report])
-    return reports
+    return reports if subject else [*reports, *_check_what_is_off(selected)]
+
+
+def _check_what_is_off(selected: Sequence[Entry]) -> Iterator[Report]:
+    """What is off is never imported unasked. Its faults harm no server, so they are only warnings."""
+    off = {(entry.id, entry.distribution) for entry in selected if entry.status == "disabled"}
+    for entry in installed_entries():
+        if (entry.id, entry.distribution) in off:
+            findings = [replace(finding, level="warning") for finding in metadata.check_entry(entry)]
+            yield Report(entry, findings, metadata_only=True)
 
 
 def _is_path(subject: str) -> bool:

@@ -30,6 +30,8 @@ class Job:
     """The folder that a wheel was unpacked into."""
     requires_host: bool = True
     """Whether the distribution's metadata requires mcp-ext."""
+    is_on: bool = False
+    """Whether a host in this environment would serve it, with this config."""
     only_claims: bool = False
 
 

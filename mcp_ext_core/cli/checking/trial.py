@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mcp import MCPError
@@ -10,6 +10,7 @@ from mcp.server import MCPServer, MethodBinding
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY
 
 from mcp_ext_core import sdk
+from mcp_ext_core.cli.checking.declarations import check_for_secrets
 from mcp_ext_core.cli.checking.findings import Finding, without_disabling
 from mcp_ext_core.cli.checking.witness import Witness
 from mcp_ext_core.client import Client
@@ -35,10 +36,11 @@ class Trial:
     config: Config
     target: str | None
     witness: Witness
+    _causes: set[str] = field(default_factory=set)
 
-    async def run(self) -> None:
+    async def run(self, *, with_client_half: bool) -> None:
         for era in MODES:
-            for declare in (True, False):
+            for declare in (True, False) if with_client_half else (False,):
                 if not await self._serve(era, declare):
                     return
 
@@ -51,13 +53,19 @@ class Trial:
                 connection = connect_isolated(target=target, config=self.config, declare=declare, mode=MODES[era])
                 client = await stack.enter_async_context(connection)
             except Exception as error:
-                heading, *causes = (witness.take_fault() or without_disabling(describe(error))).splitlines()
+                fault = witness.take_fault()
+                heading, *causes = without_disabling(describe(error)).splitlines()  # The host's errors name a fix.
                 cause = "; ".join(map(str.strip, causes)) or heading
+                cause = f"{fault}. Correct its lifespan, settings() or interceptors" if fault else cause
                 witness.found(Finding("start", f"cannot be served to a {era} client: {cause}"))
                 return False
         if self.parts and not client.supports(self.identifier):
             problem = f"is not advertised to a {era} client ({witness.take_fault() or 'an interceptor removed it'})"
             witness.found(Finding("descriptor", f"{problem}. Return a descriptor for every client"))
+        for finding in (
+            check_for_secrets(self.parts.extension, client.descriptor(self.identifier)) if self.parts else ()
+        ):
+            witness.found(finding)
         if fault := witness.take_fault():
             witness.found(Finding("start", f"failed just after its start ({fault}). Handle that in its lifespan"))
         who = f"a {era} client{'' if declare else ' that declares nothing'}"
@@ -65,7 +73,7 @@ class Trial:
         for method, params in lists + ([] if self.target else _SAMPLE_CALLS):  # A real target's tools are not called.
             with witness.step("requests", f"{method} was answered"):
                 await self._try_core_request(client, method, params, who, declare)
-        for binding in self.parts.methods if self.parts and declare else ():
+        for binding in self.parts.methods if self.parts else ():
             with witness.step("params", f"{binding.method} got wrong params"):
                 await self._try_wrong_params(client, binding)
         with witness.step("stop", "it was stopped"):
@@ -83,18 +91,22 @@ class Trial:
         except Exception as error:
             code, fault = getattr(error, "code", INTERNAL_ERROR), self.witness.take_fault()
             if fault or code == INTERNAL_ERROR:
-                fix = "Correct its interceptor, or refuse with an MCPError"
-                self.witness.found(
-                    Finding("requests", f"breaks {method} for {who} ({fault or describe(error)}). {fix}")
-                )
+                cause, fix = fault or describe(error), "Correct its interceptor, or refuse with an MCPError"
+                self._found_once(cause, Finding("requests", f"breaks {method} for {who} ({cause}). {fix}"))
             elif code == MISSING_REQUIRED_CLIENT_CAPABILITY and not declare:
                 fix = "Fall back to the core protocol where client_descriptor() is None"
-                self.witness.found(Finding("requests", f"refuses {method} to {who}. {fix}", "warning"))
+                self._found_once(fix, Finding("requests", f"refuses {method} to {who}. {fix}", "warning"))
             return
         kind = result.get("resultType", "complete")
         if not declare and kind not in ("complete", "input_required"):
             fix = "Send that only where client_descriptor() is not None"
-            self.witness.found(Finding("requests", f"answers {method} from {who} with resultType {kind!r}. {fix}"))
+            self._found_once(fix, Finding("requests", f"answers {method} from {who} with resultType {kind!r}. {fix}"))
+
+    def _found_once(self, cause: str, finding: Finding) -> None:
+        """One fault may show in every request of every client."""
+        if cause not in self._causes:
+            self._causes.add(cause)
+            self.witness.found(finding)
 
     async def _try_wrong_params(self, client: Client, binding: MethodBinding) -> None:
         is_notification = isinstance(binding, sdk.DeclaredBinding) and binding.declaration.result_type is None
@@ -112,7 +124,7 @@ class Trial:
 
 def _refused_params(binding: MethodBinding) -> Iterator[dict[str, Any]]:
     """Only params that fail validation: the method itself, which may delete something, never runs."""
-    names = [field.alias or name for name, field in binding.params_type.model_fields.items() if field.alias != "_meta"]
+    names = [it.alias or name for name, it in binding.params_type.model_fields.items() if it.alias != "_meta"]
     for params in [{}, *({name: value} for name in names for value in _ODD_VALUES)]:
         if not (_is_valid(binding, params) or _is_valid(binding, {**params, "_meta": {}})):  # As in either era.
             yield params

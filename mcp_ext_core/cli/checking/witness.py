@@ -14,15 +14,11 @@ from mcp_ext_core.cli.checking.findings import Finding, Topic
 from mcp_ext_core.errors import describe, first_leaf
 
 
-def located(error: BaseException) -> str:
-    frames = traceback.extract_tb(first_leaf(error).__traceback__)[-1:]
-    places = [f"{frame.filename}:{frame.lineno}" for frame in frames if not frame.filename.startswith("<")]
-    return ", at ".join([describe(error), *places])
-
-
 class Witness(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, package: str) -> None:
+        """`package` is the top-level module of the extension."""
         super().__init__(logging.ERROR)
+        self._package = package
         self._events = os.fdopen(os.dup(1), "w", encoding="utf-8")
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 - It is stdout until the process ends.
         os.dup2(self._printed.fileno(), 1)
@@ -55,7 +51,16 @@ class Witness(logging.Handler):
     def take_fault(self) -> str | None:
         """The first exception that was logged since the last call. Clients are not told of it."""
         faults, self._faults = self._faults, []
-        return located(faults[0]) if faults else None
+        return self.located(faults[0]) if faults else None
+
+    def located(self, error: BaseException) -> str:
+        """The error, and the last line of the extension's own code that it passed."""
+        places = [
+            f"{frame.f_code.co_filename}:{line}"
+            for frame, line in traceback.walk_tb(first_leaf(error).__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] == self._package
+        ]
+        return ", at ".join([describe(error), *places[-1:]])
 
     def _bytes_printed(self) -> int:
         sys.stdout.flush()
