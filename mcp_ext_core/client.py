@@ -17,10 +17,10 @@ from pydantic import BaseModel, TypeAdapter
 
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.targets import is_server, upstream_for
-from mcp_ext_core.backends.upstream.command import find_program
 from mcp_ext_core.backends.upstream.options import Upstream
 from mcp_ext_core.backends.upstream.url import http_streams
 from mcp_ext_core.client_halves import load_halves, with_credentials
+from mcp_ext_core.client_stdio import command_streams
 from mcp_ext_core.errors import first_leaf
 from mcp_ext_core.host import Host
 from mcp_ext_core.registry.config import Config, ConfigPath
@@ -157,9 +157,7 @@ async def _explain_401(response: httpx2.Response) -> None:
 
 
 def _transport(upstream: Upstream, config: Config, keep_open: bool) -> Any:
+    limit = Settings.read(config).limits.message_size
     if upstream.command is None:
-        limit, on_response = Settings.read(config).limits.message_size, None if upstream.auth else _explain_401
-        return http_streams(upstream, limit, keep_open=keep_open, on_response=on_response)
-    environment = upstream.environment(config.variables)
-    program = find_program(upstream, environment)
-    return mcp.StdioServerParameters(command=program, args=upstream.command[1:], env=environment, cwd=upstream.cwd)
+        return http_streams(upstream, limit, keep_open=keep_open, on_response=None if upstream.auth else _explain_401)
+    return command_streams(upstream, upstream.environment(config.variables), limit)

@@ -137,3 +137,16 @@ async def test_a_class_in_place_of_an_instance_is_refused():
     with pytest.raises(TypeError, match="instances of client halves"):
         async with connect(Host(), type(advertise(HALVES))):
             pass
+
+
+async def test_an_answer_over_the_limit_fails_its_call_and_the_next_one_works(mode, tmp_path):
+    (server := tmp_path / "server.py").write_text(
+        "from mcp.server import MCPServer\n"
+        "server = MCPServer('repeating')\n"
+        "server.add_tool(lambda times: 'x' * int(times), name='repeat')\n"
+        "server.run()\n"
+    )
+    config = config_file(tmp_path, "[limits]\nmessage_size = 10000")
+    async with connect([sys.executable, server], config=config, mode=mode) as client:
+        assert "limits.message_size" in (await error_of(client.call_tool("repeat", {"times": "20000"}))).message
+        assert (await client.call_tool("repeat", {"times": "2"})).content[0].text == "xx"
