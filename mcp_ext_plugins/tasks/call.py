@@ -53,7 +53,9 @@ def live_call(ctx: Context, call_next: CallNext) -> Call:
         meta["progress_token"] = params["_meta"]["progressToken"] = _OWN_PROGRESS_TOKEN
 
     def send(params: Json, notify: Notify) -> Awaitable[Json]:
-        return call_next(redirect(ctx, notify, params=params, meta=meta))
+        nonlocal ctx
+        ctx = redirect(ctx, notify, params=params, meta=meta)  # Lets go of the request's stream, and all that it holds.
+        return call_next(ctx)
 
     return Call(send, params, contextvars.copy_context())
 

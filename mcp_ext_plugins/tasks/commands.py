@@ -80,18 +80,23 @@ def cancel(task_id: str, store: str | None, config: str | None) -> None:
     click.echo(_run(operating.cancel(operating.places(store, config), task_id)))
 
 
-@tasks.command(epilog="TARGET is that of the fronts: file.py[:name], module:name, a URL, or -- COMMAND...")
+class _TakesCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.params["is_command"] = "--" in args
+        return super().parse_args(ctx, args)
+
+
+@tasks.command(
+    cls=_TakesCommand, epilog="TARGET is that of the fronts: file.py[:name], module:name, a URL, or -- COMMAND..."
+)
 @click.argument("words", nargs=-1, metavar="TARGET")
 @click.option("--with", "enable", multiple=True, metavar="ID", help="Turn an extension on, as the fronts do.")
 @click.option("--without", "disable", multiple=True, metavar="ID", help="Turn an extension off, as the fronts do.")
 @_config_option
-def worker(words: tuple[str, ...], **choices: Any) -> None:
+def worker(words: tuple[str, ...], is_command: bool, **choices: Any) -> None:
     """Run queued tasks from the config file's store, and serve no clients."""
-    import sys
-
     from mcp_ext_plugins.tasks import operating
 
-    target = list(words) if "--" in sys.argv else words[0] if words else None
-    if len(words) > 1 and not isinstance(target, list):
+    if len(words) > 1 and not is_command:
         raise click.UsageError("Name one target, or write the server's command after --.")
-    _run(operating.work(target, **choices))
+    _run(operating.work(list(words) if is_command else next(iter(words), None), **choices))

@@ -1,13 +1,16 @@
 """What the operator's commands do."""
 
 import logging
+import os
 import signal
+import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import anyio
+import click
 import pluggy
 from pydantic import SecretStr, ValidationError
 
@@ -19,6 +22,7 @@ from mcp_ext_plugins.tasks.stores.base import Store
 from mcp_ext_plugins.tasks.task import Json, Stage, Task
 
 Places = Sequence[Path | SecretStr]
+_EXIT_GRACE = 2.0
 _PAYLOAD = ("result", "error", "inputRequests")
 
 
@@ -96,4 +100,9 @@ async def work(target: Any, **choices: Any) -> None:
         raise HostError(f'A worker needs the store of its fronts. Set store in [extensions."{IDENTIFIER}"].')
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with loaded.host.running():
+            click.echo("mcp-ext: Ready for queued tasks", err=True)
             await anext(signals)
+    # Every task is accounted for by now, but Python would wait for a sync tool that cannot be interrupted.
+    last_resort = threading.Timer(_EXIT_GRACE, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()

@@ -44,6 +44,7 @@ class Run:
     ending: Transition | None = None
     """What to record, once it was told to stop and has."""
     is_saving_its_end = False
+    _answered = 0
     _scope: anyio.CancelScope | None = None
     _patience: "Patience | None" = None
     _answers: "asyncio.Future[Json] | None" = None
@@ -68,7 +69,8 @@ class Run:
         """Act on what a client has changed in the record."""
         if task.is_cancelling:
             self.stop()
-        elif task.is_signalled and self._answers and not self._answers.done():
+        elif task.is_signalled and task.rounds > self._answered and self._answers and not self._answers.done():
+            self._answered = task.rounds  # A slow reading of the store may bring the same answers again.
             self._answers.set_result(task.answers)
 
     def hold_questions(self) -> None:
@@ -89,7 +91,7 @@ class Run:
     def round(self, params: Json) -> Coroutine[Any, Any, Json | None]:
         return self._unless_stopped(self.call.send, params, self._notify)
 
-    async def see_through(self, task: Task, first_round: Awaitable[Json | None] | None) -> None:
+    async def see_through(self, task: Task, first_round: Awaitable[Json | None] | None = None) -> None:
         """Take a task that was stored as ours to its end."""
         self.number, self.forward = task.runs, None
         self.hold_questions()
@@ -110,7 +112,10 @@ class Run:
             self._patience.end()
         self._runner.slots.release(self)
         self.is_saving_its_end = True
-        await self._record(ending)
+        try:
+            await self._record(ending)
+        finally:
+            self._runner.forget(self)
 
     async def _next_params(self, asking: Json) -> Json:
         params = first_round_of(self.call.params)

@@ -1,4 +1,4 @@
-"""This process's share of the tasks: beginning them, queueing them, taking them from the queue, and draining."""
+"""This process's share of the tasks: making them, passing on their clients' wishes, and draining."""
 
 import asyncio
 import contextvars
@@ -6,17 +6,16 @@ import logging
 import time
 from collections.abc import Awaitable, Coroutine, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
 from mcp_ext_core import principal
-from mcp_ext_plugins.tasks.call import from_stored, to_stored
+from mcp_ext_plugins.tasks.call import to_stored
 from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.slots import Slots
-from mcp_ext_plugins.tasks.stores.base import Store, StoreError, Transition
+from mcp_ext_plugins.tasks.stores.base import Store, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
 
 if TYPE_CHECKING:
@@ -35,10 +34,14 @@ class Runner:
     ) -> None:
         """Without a shared queue, what is queued here runs here or not at all."""
         self.loop = asyncio.get_running_loop()
+        self.host = options.host
         self.store = store
-        self.modes = modes
         self.name = name
+        self.modes = modes
+        self.ttl = options.ttl.total_seconds()
         self.queue = shared_queue or name
+        self.is_shared = shared_queue is not None
+        self.is_draining = False
         self.slots = Slots(options.max_running)
         self.runs: dict[str, Run] = {}
         """From before a record names this process until after it has ceased to."""
@@ -47,12 +50,8 @@ class Runner:
         self.storing: set[str] = set()
         self.has_queued = asyncio.Event()
         self._options = options
-        self.host = options.host
-        self._is_shared = shared_queue is not None
-        self.ttl = options.ttl.total_seconds()
         self._limit = options.max_running + options.max_queued
         self._background: set[asyncio.Task[None]] = set()
-        self._is_taking = True
         self._quiet_until = 0.0
 
     @property
@@ -66,12 +65,12 @@ class Runner:
         tool = run.call.params["name"]
         task = Task(tool=tool, owner=principal(), queue=self.queue, ttl=round(self.ttl * 1000))
         is_queued = self.slots.are_all_taken
-        if self._is_shared and tool in self._options.rerun:
+        if self.is_shared and tool in self._options.rerun:
             task.max_runs = self._options.max_runs
-        if self._is_shared and (is_queued or task.max_runs > 1):
+        if self.is_shared and (is_queued or task.max_runs > 1):
             task.call = to_stored(run.call)
         if is_queued:
-            task.runner = None if self._is_shared else self.name
+            task.runner = None if self.is_shared else self.name
         else:
             await self.slots.take(run)
             task.start(self.name)
@@ -93,7 +92,7 @@ class Runner:
         except Exception as error:
             run.release_questions()  # A call that is under way will put its questions to the client after all.
             self.queued.pop(task.id, None)
-            self._forget(run)
+            self.forget(run)
             if not stored.cancelled():
                 stored.set_exception(error)
             return
@@ -106,15 +105,9 @@ class Runner:
         if task.stage == "queued":
             self.has_queued.set()
         else:
-            await self._run(run, task, first_round)
-
-    async def _run(self, run: Run, task: Task, first_round: Awaitable[Json | None] | None = None) -> None:
-        try:
             await run.see_through(task, first_round)
-        finally:
-            self._forget(run)
 
-    def _forget(self, run: Run) -> None:
+    def forget(self, run: Run) -> None:
         self.slots.release(run)
         self.runs.pop(run.task_id, None)
 
@@ -146,58 +139,18 @@ class Runner:
         elif task and (run := self.runs.get(task_id)):
             run.notice(task)
 
-    async def serve_queue(self) -> None:
-        await self.host.wait_until_serving()
-        while await self.has_queued.wait():
-            await self.slots.take(self)
-            self.has_queued.clear()
-            try:
-                if not self._is_taking:
-                    return
-                async with self.store.next_queued(self.queue) as task_id:
-                    if task_id:
-                        await self._start_queued(task_id)
-                        self.has_queued.set()
-            except StoreError as error:
-                self.complain(error)
-            finally:
-                self.slots.release(self)
-
-    async def _start_queued(self, task_id: str) -> None:
-        while task_id in self.runs:  # noqa: ASYNC110  # We were taken for dead, and the earlier run is stopping.
-            await asyncio.sleep(_STOP_GRACE)
-        if run := self.queued.get(task_id) or await self._restore(task_id):
-            run.task_id, self.runs[task_id] = task_id, run
-            started = None
-            try:
-                started = await self.store.change(task_id, lambda task: task.start(self.name))
-            finally:
-                if not started:
-                    self._forget(run)
-            if started:
-                self.slots.hand_over(self, run)
-                self.spawn(self._run(run, started), run.call.context)
-        self.queued.pop(task_id, None)
-
-    async def _restore(self, task_id: str) -> Run | None:
-        if (task := await self.store.get(task_id)) and task.call:
-            return Run(self, from_stored(task.call, partial(self.host.call, "tools/call")))
-        # A write that was reported as failed has landed after all.
-        await self.store.change(task_id, lambda task: task.stage == "queued" and task.abandon("The call was lost"))
-        return None
-
     async def drain(self, serving_queue: "asyncio.Task[None]") -> None:
         """Give running work `limits.drain` to finish, and say of the rest what became of it."""
-        self._is_taking = not self._is_shared
+        self.is_draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(self.host.drain.total_seconds()):
                 while self._is_busy():  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
         serving_queue.cancel()
-        left = {*self.runs, *(() if self._is_shared else self.queued)}
+        left = {*self.runs, *(() if self.is_shared else self.queued)}
         for run in self.runs.values():
             run.stop(lambda task: task.abandon(_STOPPED))
-        if self.runs:
+        if self.runs and self._background:
             await asyncio.wait(self._background, timeout=_STOP_GRACE)
         await self.abandon(left, self.name, _STOPPED)
 
@@ -207,7 +160,7 @@ class Runner:
 
     def _is_busy(self) -> bool:
         """Nobody can answer a question here any more, so that is not waited for."""
-        return any(not run.is_asking for run in self.runs.values()) or bool(self.queued and not self._is_shared)
+        return any(not run.is_asking for run in self.runs.values()) or bool(self.queued and not self.is_shared)
 
     async def abandon(self, task_ids: Iterable[str], runner: str, reason: str) -> None:
         def abandon(task: Task) -> bool:

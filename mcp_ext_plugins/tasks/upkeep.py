@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
 
+from mcp_ext_plugins.tasks.queueing import serve_queue
 from mcp_ext_plugins.tasks.runner import Runner
 from mcp_ext_plugins.tasks.stores.base import StoreError
 
@@ -19,7 +20,7 @@ async def kept_up(runner: Runner) -> AsyncIterator[None]:
     """Serve the queue and do the chores until the block has ended, and the runner has drained."""
     with closing(runner):
         async with asyncio.TaskGroup() as group:
-            serving_queue = group.create_task(runner.serve_queue())
+            serving_queue = group.create_task(serve_queue(runner))
             intervals = {_sweep: _SWEEP_INTERVAL, _remove_expired: _SWEEP_INTERVAL, _deliver_signals: SIGNAL_INTERVAL}
             chores = [group.create_task(_every(seconds, chore, runner)) for chore, seconds in intervals.items()]
             yield

@@ -1,10 +1,11 @@
 """Tools whose pace a test controls, and ways to talk to hosts that serve them."""
 
 import json
+import subprocess
 import sys
 import threading
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import anyio
@@ -132,6 +133,16 @@ def launch(config, *target):
     """A host in a process of its own, over stdio. Its tools keep their notes beside the config file."""
     command = [*MCP_EXT, "serve", "--config", config, *(target or [SERVER])]
     return StdioClient(command, capabilities=DECLARED, cwd=config.parent)
+
+
+@contextmanager
+def working(config):
+    """A worker process."""
+    with subprocess.Popen([*MCP_EXT, "tasks", "worker", SERVER, "--config", config], cwd=config.parent) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 class HttpTaskClient(HttpClient):

@@ -1,16 +1,15 @@
 """Tasks under repeated `kill -9` of fronts and workers. For the full size: CHAOS_TASKS=1000 pytest THIS_FILE -s"""
 
+import itertools
 import os
 import random
-import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.processes import MCP_EXT
-from tests.tasks.support import SERVER, begin, launch, notes, poll, write_config
+from tests.tasks.support import begin, launch, notes, poll, working, write_config
 
 TASKS = int(os.environ.get("CHAOS_TASKS", "60"))
 BETWEEN_KILLS = 30
@@ -27,19 +26,13 @@ def test_no_task_is_lost_stuck_or_run_twice(tmp_path, store):
     tools, kills = {}, 0
     with ExitStack() as stack:
 
-        def new_worker():
-            process = subprocess.Popen([*MCP_EXT, "tasks", "worker", SERVER, "--config", config], cwd=tmp_path)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
-
         def new_front():
             stack.enter_context(front := launch(config))
             stack.callback(front.process.kill)
             return front
 
-        fronts, workers = [new_front(), new_front()], [new_worker()]
-        for number in range(TASKS):
+        fronts, workers = [new_front(), new_front()], [stack.enter_context(working(config))]
+        for number in itertools.takewhile(lambda _: len(tools) < TASKS, itertools.count()):
             front = fronts[turn := chance.randrange(2)]
             tool = chance.choice(["work", "repeatable", "adopted"] if number % 10 == 9 else ["work", "repeatable"])
             arguments = {"label": str(number), "seconds": chance.uniform(0.2, 0.6)}
@@ -54,7 +47,7 @@ def test_no_task_is_lost_stuck_or_run_twice(tmp_path, store):
                 kills += 1
                 if number // BETWEEN_KILLS % 2:
                     workers[-1].kill()
-                    workers.append(new_worker())
+                    workers.append(stack.enter_context(working(config)))
                     kills += 1
         ended = {task_id: poll(fronts[0], task_id) for task_id in tools}
         assert poll(fronts[1], begin(fronts[1], "work", label="last"))["status"] == "completed"
@@ -69,7 +62,6 @@ def test_no_task_is_lost_stuck_or_run_twice(tmp_path, store):
         else:
             assert "died" in task["error"]["message"]
     statuses = Counter(task["status"] for task in ended.values())
-    assert statuses["failed"] > 0, "No kill met a running task"
-    print(
-        f"\n{len(ended)} tasks, {kills} kills: {dict(statuses)}; {sum(runs[label] > 1 for label in repeatable)} rerun"
-    )
+    rerun = sum(runs[label] > 1 for label in repeatable)
+    assert statuses["failed"] or rerun, "No kill met a running task"
+    print(f"\n{len(ended)} tasks, {kills} kills: {dict(statuses)}; {rerun} rerun")

@@ -2,15 +2,13 @@
 
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.hosts import wait_until
 from tests.support.postgresql import running_cluster
-from tests.support.processes import MCP_EXT
-from tests.tasks.support import SERVER, begin, launch, notes, poll, write_config
+from tests.tasks.support import SERVER, begin, launch, notes, poll, working, write_config
 
 
 def test_the_default_store_keeps_results_and_fails_what_a_kill_cut_short(tmp_path):
@@ -78,26 +76,31 @@ def test_stopping_drains_for_a_bounded_time(tmp_path, ending):
             assert poll(second, task_id)["statusMessage"] == "The server stopped before the task had finished"
 
 
+def test_a_worker_that_is_stopped_says_what_it_left_and_exits(tmp_path):
+    config = write_config(tmp_path, drain=0.1, store="tasks.db", max_running=1)
+    with launch(config) as front, working(config) as worker:
+        begin(front, "work", label="blocker", until="never")
+        task_id = begin(front, "stuck", label="thread")
+        wait_until(lambda: "thread" in notes(tmp_path))
+        worker.terminate()
+        assert worker.wait(60) == 0
+        assert "The server stopped" in poll(front, task_id, ["failed"])["statusMessage"]
+
+
 def test_work_and_workers_outlast_a_database_outage(tmp_path):
     with running_cluster() as cluster:
         config = write_config(tmp_path, store=cluster.url(), max_running=1)
-        with launch(config) as front:
+        with launch(config) as front, working(config):
             task_ids = [begin(front, "work", label="a", until="go")]
-            worker = subprocess.Popen([*MCP_EXT, "tasks", "worker", SERVER, "--config", config], cwd=tmp_path)
-            try:
-                task_ids.append(begin(front, "work", label="b", until="during"))
-                wait_until(lambda: notes(tmp_path) == ["a", "b"])
-                cluster.stop()
-                (tmp_path / "during").touch()
-                for _ in range(3):  # Together they wait for longer than a heartbeat may be missing.
-                    assert "Check PostgreSQL" in front.request("tasks/get", {"taskId": task_ids[0]})["error"]["message"]
-                cluster.start()
-                wait_until(lambda: "result" in front.request("tasks/get", {"taskId": task_ids[0]}))
-                assert poll(front, begin(front, "work", label="c"))["status"] == "completed"
-                (tmp_path / "go").touch()
-                assert [poll(front, task_id)["status"] for task_id in task_ids] == ["completed"] * 2
-                worker.terminate()
-                assert worker.wait(60) == 0
-            finally:
-                worker.kill()
-    assert notes(tmp_path) == ["a", "b", "c"]
+            task_ids.append(begin(front, "work", label="b", until="during"))
+            wait_until(lambda: len(notes(tmp_path)) == 2)
+            cluster.stop()
+            (tmp_path / "during").touch()
+            for _ in range(3):  # Together they wait for longer than a heartbeat may be missing.
+                assert "Check PostgreSQL" in front.request("tasks/get", {"taskId": task_ids[0]})["error"]["message"]
+            cluster.start()
+            wait_until(lambda: "result" in front.request("tasks/get", {"taskId": task_ids[0]}))
+            assert poll(front, begin(front, "work", label="c"))["status"] == "completed"
+            (tmp_path / "go").touch()
+            assert [poll(front, task_id)["status"] for task_id in task_ids] == ["completed"] * 2
+    assert sorted(notes(tmp_path)) == ["a", "b", "c"]

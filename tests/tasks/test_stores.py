@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
+import anyio
 import psycopg
 import pytest
 from hypothesis import given, settings
@@ -102,6 +103,15 @@ async def test_expiry_deletes_the_rows(workshop, postgresql_url):
         async with talking(workshop.server(), store=postgresql_url, ttl=timedelta(milliseconds=1)) as (_, tasks):
             await tasks.start("quick")
             await until(lambda: not connection.execute("SELECT 1 FROM mcp_ext_tasks.tasks").fetchall())
+
+
+async def test_requests_that_are_given_up_use_up_no_connections(workshop, postgresql_url):
+    async with talking(workshop.server(), store=postgresql_url) as (client, tasks):
+        task = await reaching(tasks, await tasks.start("interview"), "input_required")
+        for microseconds in range(0, 4000, 40):
+            with anyio.move_on_after(microseconds / 1e6):
+                await tasks.update(task.task_id, {})
+        assert text_of(await client.call_tool("quick")) == "quick"
 
 
 TRANSITIONS = {

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
+import anyio
 import psycopg
 from procrastinate import App, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
@@ -187,7 +188,8 @@ class PostgresqlStore(Store):
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
-        with _explained():
+        # anyio cancels again at every await, also in the rollback, and the pool would lose the connection for good.
+        with _explained(), anyio.CancelScope(shield=True):
             try:
                 async with self._pool.connection() as connection:
                     yield connection
