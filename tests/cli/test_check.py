@@ -318,6 +318,7 @@ def test_a_project_that_cannot_be_built_gets_its_backends_words(cli, tmp_path):
     [
         ("absent.whl", "does not exist"),
         ("cut.whl", "cannot be read as a wheel"),
+        ("a-1.0.tar.gz", "is not a wheel"),
         ("empty.whl", "exactly one .dist-info"),
         (".", "has no pyproject.toml"),
         ("helo", "Did you mean 'hello'?"),
@@ -326,6 +327,7 @@ def test_a_project_that_cannot_be_built_gets_its_backends_words(cli, tmp_path):
 def test_a_wrong_subject_gets_a_clear_error_and_leaves_nothing(site, cli, tmp_path, monkeypatch, subject, text):
     install_hello(site)
     (tmp_path / "cut.whl").write_bytes(wheel_of(site, tmp_path / "whole.whl").read_bytes()[:200])
+    (tmp_path / "a-1.0.tar.gz").touch()
     zipfile.ZipFile(tmp_path / "empty.whl", "w").close()
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))

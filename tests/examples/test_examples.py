@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import anyio
 import pytest
 from mcp import MCPError
-from mcp.server import MCPServer
+from mcp.server import MCPServer, Server
 from mcp.server.auth.middleware.auth_context import auth_context_var
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 
-from mcp_ext_core import Host, HostError, connect
+from mcp_ext_core import Extension, Host, HostError, connect, intercept
 from tests.support.environments import run
 from tests.support.hosts import calculator, config_file, error_of
 from tests.support.node import server_filesystem
@@ -22,16 +22,18 @@ from tests.support.processes import MCP_EXT
 
 pytestmark = pytest.mark.usefixtures("examples")
 
-CONFIG = """
+AUDIT = """
 [extensions."com.example/audit"]
 path = "logs/audit.jsonl"
 redact = ["iban"]
-
+"""
+POLICY = """
 [extensions."com.example/policy"]
 allow = ["read_text_*", "current_time"]
 limits = { "read_*" = 2 }
 window = "1h"
 """
+CONFIG = AUDIT + POLICY
 
 
 def python_filesystem(folder):
@@ -47,7 +49,7 @@ def records(folder):
 
 @pytest.fixture
 def audited(mcp_connect, tmp_path):
-    config = config_file(tmp_path, CONFIG.partition('[extensions."com.example/policy"]')[0])
+    config = config_file(tmp_path, AUDIT)
     return lambda target: mcp_connect(target=target, config=config)
 
 
@@ -100,15 +102,53 @@ async def test_secrets_stay_out_of_the_audit_log_and_text_stays_on_its_line(audi
         "query": "https://example.com/?access_token=hunter2",
         "note": "send Bearer hunter2hunter2",
         "IBAN": "hunter2",
+        "authHeader": "hunter2",
+        "ssh_key": "hunter2",
+        "refresh_tokens": ["hunter2"],
+        "pairs": [["Cookie", "hunter2"], {"Name": "DB_PASSWORD", "NewValue": "hunter2"}],
+        "body": '{"api_key": "hunter2"}',
+        "signed": "https://example.com/?sig=hunter2",
+        "commands": ["curl -u ada:hunter2 example.com", "psql shop --db-password hunter2"],
         "long": "hunter2" * 200,
     }
     plain = {"max_tokens": 5, "author": "Ada", "text": 'two\nlines {"event": "ok"}', "paths": ["a", "b"]}
+    plain |= {"files": ["/etc/passwd", "src/auth/tokenizer.py", "b"], "topic": "basic arithmetic"}
     async with audited(calculator()) as client:
         await client.call_tool("add", {"a": 1, "b": 2, **secrets, **plain})
         await error_of(client.read_resource("https://ada:hunter2@example.com/"))
     call, _, read, _ = records(tmp_path)
     assert "hunter2" not in str(call) + str(read)
     assert call["arguments"].items() >= plain.items()
+    assert call["arguments"]["commands"][1] == "psql shop [redacted]"
+
+
+async def test_a_denial_is_recorded_whoever_denies(mcp_connect, tmp_path):
+    async def deny_reads(ctx, call_next):
+        if ctx.method == "resources/read":
+            raise MCPError(401, "Denied by the target")
+        return await call_next(ctx)
+
+    class Earlier(Extension):
+        identifier = "com.acme/policy"
+
+        @intercept("tools/call")
+        async def deny(self, ctx, call_next):
+            raise MCPError(403, "Denied by the outermost guard")
+
+    (target := Server("guarded")).middleware.append(deny_reads)
+    config = config_file(tmp_path, f'order = ["com.acme/policy"]\n{AUDIT}')
+    async with mcp_connect(Earlier(), target=target, config=config) as client:
+        await error_of(client.call_tool("add"))
+        await error_of(client.read_resource("note://1"))
+    assert [it["code"] for it in records(tmp_path)[1::2]] == [403, 401]
+
+
+@pytest.mark.parametrize("mcp_era", ["2026"])
+async def test_a_task_is_recorded_once_with_its_real_ending(mcp_connect, tmp_path):
+    config = config_file(tmp_path, AUDIT + '[extensions."io.modelcontextprotocol/tasks"]\nmodes = { add = "required" }')
+    async with mcp_connect(target=calculator(), config=config) as client:
+        assert (await client.call_tool("add", {"a": "one"})).is_error
+    assert [it["event"] for it in records(tmp_path)] == ["request", "failed"]
 
 
 async def test_a_call_that_cannot_be_recorded_does_not_run(audited, tmp_path):

@@ -17,11 +17,12 @@ from pydantic import Field
 from mcp_ext_core import CallNext, Context, Extension, intercept, principal
 
 SECRET_NAME = (
-    r"pass(word|wd|phrase|\b)|pwd|secret|token(?!s)|credential|cookie|auth(orization|\b)"
-    r"|(api|access|private)[ _-]?key"
+    r"pass(?!enger|age)|pwd|secret|(access|refresh).?tokens|token(?!s|iz)|credential|cookie|auth(?!or(?!iz))|jwt"
+    r"|\b(otp|pin)\b|session.?id|(api|access|private|ssh|signing|encryption).?key"
 )
 SECRET_TEXT = (
-    r"\b(bearer|basic) [\w+/.~-]{8}|://[^/\s]*@|\beyJ[\w-]{8}|\b(sk|gh[opsu]|github_pat|xox.)[_-]|\bAKIA\w{16}"
+    r"\b(bearer|basic) (?!(?-i:[a-z]+)\b)[\w+/.~-]{8}|://[^/\s]*@|[?&](key|sig\w*)=|\s(-u|--user) \S+:|-----BEGIN"
+    r"|\b(eyJ|AIza|AKIA)[\w-]{8}|\b(sk|gh[opsu]|github_pat|glpat|xox.)[_-]"
 )
 LONGEST_TEXT = 1000
 
@@ -34,18 +35,23 @@ class Audit(Extension):
     path: Path = Field(default_factory=lambda: user_data_path("audit-ext") / "audit.jsonl")
     """The log. The default is audit-ext/audit.jsonl in the user's data folder."""
     redact: list[str] = Field(default_factory=list)
-    """More words that mark a secret, in an argument's name or text."""
+    """More words that mark a secret, in the name of an argument, a header or a flag."""
 
-    _secret: re.Pattern[str]
+    _secret_name: re.Pattern[str]
+    _secret_text: re.Pattern[str]
 
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[None]:
-        self._secret = re.compile("|".join([SECRET_NAME, SECRET_TEXT, *map(re.escape, self.redact)]), re.IGNORECASE)
+        names = "|".join([SECRET_NAME, *map(re.escape, self.redact)])
+        self._secret_name = re.compile(names, re.IGNORECASE)
+        # In a text, a name must introduce a value: that /etc/passwd was read belongs in the log.
+        introduced = rf"""({names})[\w-]*["']?\s*[=:]|--[\w-]*({names})"""
+        self._secret_text = re.compile(f"({introduced}|{SECRET_TEXT}).*", re.IGNORECASE | re.DOTALL)
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._append(b"")  # A log that cannot be written stops the start.
         yield
 
-    @intercept("tools/call", "resources/read", "prompts/get")
+    @intercept("tools/call", "resources/read", "prompts/get", stage="watch")  # Outside whatever may deny it.
     async def record(self, ctx: Context, call_next: CallNext) -> dict[str, Any]:
         params, call = ctx.params or {}, str(uuid.uuid4())
         name = self._redacted(params["uri"]) if ctx.method == "resources/read" else params["name"][:LONGEST_TEXT]
@@ -66,17 +72,19 @@ class Audit(Extension):
             self._write(call, **ending)
 
     def _redacted(self, value: Any, label: Any = None) -> Any:
-        """`label` names the value: its key, the flag before it in a list, or the `name` beside a `value`."""
-        if isinstance(label, str) and self._secret.search(label[:LONGEST_TEXT]):
+        """`label` names the value: its key, the word before it in a list, or the `name` beside a `value`."""
+        if isinstance(label, str) and self._secret_name.search(label[:LONGEST_TEXT]):
             return "[redacted]"
         if isinstance(value, dict):
-            beside = {"value": value.get("name") or value.get("key")}
+            name = next((str(it)[:LONGEST_TEXT] for key, it in value.items() if key.lower() in ("name", "key")), "")
+            beside = {key: f"{key} {name}" for key in value if key.lower().endswith("value")}
             return {key: self._redacted(item, beside.get(key, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._redacted(item, before) for before, item in zip([None, *value], value, strict=False)]
+            flags = [item if isinstance(item, str) and re.fullmatch(r"[\w-]+", item) else None for item in value]
+            return [self._redacted(item, flag) for flag, item in zip([None, *flags], value, strict=False)]
         if isinstance(value, str) and len(value) > LONGEST_TEXT:
             return f"[{len(value)} characters]"
-        return "[redacted]" if isinstance(value, str) and self._secret.search(value) else value
+        return self._secret_text.sub("[redacted]", value) if isinstance(value, str) else value
 
     def _write(self, call: str, **fields: Any) -> None:
         self._append(json.dumps({"time": datetime.now(UTC).isoformat(), "call": call, **fields}).encode() + b"\n")

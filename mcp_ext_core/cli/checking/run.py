@@ -55,7 +55,9 @@ def _check_what_is_off(selected: Sequence[Entry]) -> Iterator[Report]:
 def _is_path(subject: str) -> bool:
     """A folder that happens to be called like an extension counts only if it is a project."""
     path = Path(subject)
-    if path.suffix == ".whl" or any((path / name).exists() for name in ("pyproject.toml", "setup.py")):
+    if subject.endswith((".whl", ".tar.gz", ".toml")) or any(
+        (path / name).exists() for name in ("pyproject.toml", "setup.py")
+    ):
         return True
     is_a_name = is_valid_extension_id(subject) or (path.name == subject and subject != "..")
     return not is_a_name
@@ -64,6 +66,8 @@ def _is_path(subject: str) -> bool:
 def _check_path(path: Path, job: Job) -> Iterator[Report]:
     if not path.exists():
         raise HostError(f"{path} does not exist. Name an installed extension, a project's folder or a wheel.")
+    if not path.is_dir() and path.suffix != ".whl":
+        raise HostError(f"{path} is not a wheel. Name a .whl file, or a project's folder.")
     wheel = wheels.build(path, Path(job.scratch, "dist")) if path.is_dir() else path
     distribution = wheels.unpack(wheel, site := Path(job.scratch, "site"))
     if not (entries := sorted(entries_of(distribution), key=lambda entry: entry.id)):
