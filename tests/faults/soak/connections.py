@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections import deque
 
 from httptools import HttpResponseParser
@@ -17,6 +18,8 @@ ENVELOPE = {
     "io.modelcontextprotocol/clientInfo": INFO,
     "io.modelcontextprotocol/clientCapabilities": CAPABILITIES | {"extensions": {"io.modelcontextprotocol/tasks": {}}},
 }
+_STALE = 2.0
+"""A request could cross the server's closing of a socket that has been idle for five seconds."""
 _IDS = itertools.count(1)
 
 
@@ -140,6 +143,10 @@ class Http(Client):
 
     async def connect(self):
         """Have a socket ready for a request, and two for what is said during it."""
+        stale = time.monotonic() - _STALE
+        for socket in self._sockets:
+            if socket.response.done() and socket.last_used < stale:
+                socket.transport.close()
         self._sockets = [socket for socket in self._sockets if not socket.transport.is_closing()]
         while sum(socket.response.done() for socket in self._sockets) < 3:
             _, socket = await asyncio.get_running_loop().create_connection(lambda: Socket(self), LOOPBACK, self._port)
@@ -164,8 +171,9 @@ class Http(Client):
         return await self.http("POST", body).response
 
     def http(self, verb, body=b"", headers=None):
-        socket = next(socket for socket in self._sockets if socket.response.done())
-        self._sockets.append(self._sockets.pop(self._sockets.index(socket)))  # In turn, so that none is ever idle.
+        socket = next(
+            socket for socket in self._sockets if socket.response.done() and not socket.transport.is_closing()
+        )
         usual = {
             "Host": f"{LOOPBACK}:{self._port}",
             "Content-Type": "application/json",
@@ -194,7 +202,7 @@ class Socket(asyncio.Protocol):
         self.response.set_result(None)
 
     def connection_made(self, transport):
-        self.transport = transport
+        self.transport, self.last_used = transport, time.monotonic()
 
     def request(self, data):
         self.response = asyncio.get_running_loop().create_future()
@@ -221,4 +229,9 @@ class Socket(asyncio.Protocol):
         message = from_json(self._body) if self._body and not self._is_stream else None
         if self.exchange and message:
             self._client.receive(message)
+        self.last_used = time.monotonic()
         self.response.set_result(message)
+
+    def connection_lost(self, exc):
+        if self.exchange and self.exchange.id in self._client.pending:
+            self._client.fail(f"{self._client.name} hung up on a request", self.exchange.body)

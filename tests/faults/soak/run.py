@@ -15,8 +15,10 @@ VISITORS = 12
 """For each transport and era."""
 _VISIT = 2000
 _GROWTH_MEGABYTES = 10
-_POOLED_DESCRIPTORS = 10
-"""Connections to PostgreSQL are opened as they are needed, and kept."""
+_KEPT_DESCRIPTORS = 14
+"""For up to eight pooled connections to PostgreSQL, and the pipes of a second child."""
+_CHILDREN_AT_REST = {MODERN: 1, LEGACY: 2, None: 0}
+"""By the stdio client's version. An older client's host needs a second upstream for the tasks that it takes over."""
 
 
 class Soak:
@@ -127,8 +129,8 @@ class Soak:
             return {
                 name: (at_start[name], now)
                 for name, now in self._deployment.usage().items()
-                if now.children > at_start[name].children
-                or now.descriptors > at_start[name].descriptors + _POOLED_DESCRIPTORS
+                if now.children > _CHILDREN_AT_REST[STDIO_VERSIONS.get(name)]
+                or now.descriptors > at_start[name].descriptors + _KEPT_DESCRIPTORS
             }
 
         self._judge.require(not (held := await _once_none(excess)), "Descriptors or children are held at rest", held)
