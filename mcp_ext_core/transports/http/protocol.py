@@ -1,4 +1,4 @@
-"""Uvicorn's HTTP protocol, with one system call for a small response and not two."""
+"""Uvicorn's HTTP protocol, with a limit on headers, and one system call for a small response and not two."""
 
 import asyncio
 from typing import Any
@@ -6,12 +6,32 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _SMALL = 64 * 1024
+_MAX_HEADERS = 64 * 1024
+_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
 
 class JoinedWritesProtocol(HttpToolsProtocol):
+    _gathered = 0
+    """Bytes since the parser last handed on a whole head or some body. By itself it would gather without end."""
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = _HeadWithBody(transport, self.loop)  # type: ignore[assignment]
+
+    def data_received(self, data: bytes) -> None:
+        self._gathered += len(data)
+        super().data_received(data)
+        if self._gathered > _MAX_HEADERS and not self.transport.is_closing():
+            self.transport.write(_TOO_LARGE)
+            self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        self._gathered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._gathered = 0
+        super().on_body(body)
 
 
 class _HeadWithBody:
