@@ -1,6 +1,6 @@
 """Every private name of the SDK and of FastMCP that we touch. A test fails for each when it moves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,7 +19,7 @@ from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
 from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
-from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp.server.request_state import AESGCMRequestStateCodec, RequestStateBoundary, RequestStateSecurity
 from mcp.server.runner import (
     ServerRunner,
     _has_modern_envelope,
@@ -113,12 +113,19 @@ def stretch_request_state(server: Server[Any], stretch: Callable[[float], float]
             boundary._security = _Stretched(boundary._security, stretch)  # type: ignore[assignment]
 
 
+def rekey_request_state(server: Server[Any], keys: Sequence[str]) -> None:
+    """Seal `requestState` with these keys, unless the server's author has written a codec."""
+    for boundary in server.middleware:
+        if isinstance(boundary, RequestStateBoundary) and type(boundary._security.codec) is AESGCMRequestStateCodec:
+            boundary._security.codec = AESGCMRequestStateCodec(keys)
+
+
 def session_on(channel: DispatchContext[Any], ctx: ServerRequestContext[Any, Any]) -> ServerSession:
     """A session for the same client. `OutgoingMiddleware` that is already in place is left behind with the old one."""
     return ServerSession(channel, ctx.session._connection, request_meta=ctx.meta)
 
 
-def _copied(original: Copied, changes: dict[str, Any]) -> Copied:
+def _copied(original: Copied, **changes: Any) -> Copied:
     """`copy` and `dataclasses.replace` take several times as long, which shows on every routed call."""
     copied = object.__new__(type(original))
     copied.__dict__ = original.__dict__ | changes
@@ -132,24 +139,26 @@ def with_outgoing(
 
     Unlike the SDK's `OutgoingMiddleware` it takes no lock, so a function that waits before `send` can reorder messages.
     """
-    session = _copied(ctx.session, {})
-    session._layers = ((middleware, ctx), *session._layers)
-    return _copied(ctx, {"session": session})
+    return _copied(ctx, session=_copied(ctx.session, _layers=((middleware, ctx), *ctx.session._layers)))
 
 
 def with_state(ctx: ServerRequestContext[Any, Any], state: Any) -> ServerRequestContext[Any, Any]:
-    inner = _copied(ctx, {})
-    inner.lifespan_context, inner._extension_states = split_state(state)
-    return inner
+    lifespan_context, extension_states = split_state(state)
+    return _copied(ctx, lifespan_context=lifespan_context, _extension_states=extension_states)
 
 
-async def call_handler(server: Server[Any], ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
-    """The end of the runner's work, for a request that has already passed the gate."""
-    if (entry := server.get_request_handler(ctx.method)) is None:
-        raise MCPError(METHOD_NOT_FOUND, "Method not found", ctx.method)
-    runner = ServerRunner(server, ctx.session._connection, None)
-    params = entry.params_type.model_validate(ctx.params or {}, by_name=False)
-    return runner._serialize(ctx.method, ctx.protocol_version, await runner._wrap(entry.handler)(ctx, params))
+def handling(view: Server[Any], target: Server[Any]) -> Callable[[ServerRequestContext[Any, Any]], Awaitable[Any]]:
+    """The end of the runner's work on `view`, a view of `target`, for requests that have already passed the gate."""
+    unused: Any = None  # Neither step looks at the connection.
+    serialize, wrap = ServerRunner(view, unused, None)._serialize, ServerRunner(target, unused, None)._wrap
+
+    async def handle(ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
+        if (entry := view.get_request_handler(ctx.method)) is None:
+            raise MCPError(METHOD_NOT_FOUND, "Method not found", ctx.method)
+        params = entry.params_type.model_validate(ctx.params or {}, by_name=False)
+        return serialize(ctx.method, ctx.protocol_version, await wrap(entry.handler)(ctx, params))
+
+    return handle
 
 
 async def run_with_context(server: Server[Any], state: Any, ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:

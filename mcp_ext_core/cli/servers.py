@@ -17,7 +17,7 @@ _target_argument = click.argument("target", nargs=-1, metavar="[TARGET]", type=c
 _era_option = click.option("--legacy", is_flag=True, help="Connect with initialize, as clients up to 2025-11-25 do.")
 
 
-@click.command(cls=TargetCommand, epilog=_TARGET)
+@click.command(cls=TargetCommand, epilog=_TARGET, short_help="Serve any server with the extensions that are on.")
 @_target_argument
 @click.option("--http", metavar="[HOST:]PORT", help="Serve Streamable HTTP at /mcp instead of stdio.")
 @click.option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback with no authentication.")

@@ -27,7 +27,11 @@ class RoutedBackend:
 
     def __init__(self, server: HostedServer) -> None:
         self._server = server
-        self._handle: Next = server.backend.relay if server.backend.relays else partial(sdk.call_handler, server)
+        self._target = server.backend.server
+        self._middleware: list[Any] = []
+        self._call = self._handle = (
+            server.backend.relay if server.backend.relays else sdk.handling(server, self._target)
+        )
         self.is_remote = server.backend.relays
         """Whether it is a command or a URL."""
 
@@ -37,17 +41,14 @@ class RoutedBackend:
 
     async def answer(self, ctx: Context) -> dict[str, Any]:
         """Hand over a request or notification, on the caller's own connection and with its own credentials."""
-        server = self._server
         if ctx.request_id is None:
-            return await sdk.run_with_context(server, server.state, ctx)
+            return await sdk.run_with_context(self._server, self._server.state, ctx)
         if ctx.request is not None and ctx.method == "tools/call" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             await self._check_headers(ctx, ctx.params or {}, ctx.request.headers)
-        call = self._handle
-        for middleware in reversed(server.backend.server.middleware):
-            if type(middleware) is not sdk.OpenTelemetryMiddleware:  # The request already has its span.
-                call = partial(_through, middleware, call)
+        if self._middleware != self._target.middleware:  # It may gain some while it runs.
+            self._compose()
         try:
-            result = await call(sdk.with_state(ctx, server.state))
+            result = await self._call(sdk.with_state(ctx, self._server.state))
         except ValidationError:  # On its way out through an interceptor, it would count as that one's fault.
             raise MCPError(INVALID_PARAMS, "Invalid request parameters", "") from None
         except Exception:
@@ -62,6 +63,12 @@ class RoutedBackend:
         request_id = None if method.startswith("notifications/") else ctx.request_id or "mcp-ext"
         params = {**(params or {}), **({"_meta": meta} if meta else {})}
         return await self.answer(replace(ctx, method=method, params=params, meta=meta or None, request_id=request_id))
+
+    def _compose(self) -> None:
+        self._middleware, self._call = list(self._target.middleware), self._handle
+        for middleware in reversed(self._middleware):
+            if type(middleware) is not sdk.OpenTelemetryMiddleware:  # The request already has its span.
+                self._call = partial(_through, middleware, self._call)
 
     async def _check_headers(self, ctx: Context, params: Mapping[str, Any], headers: Mapping[str, str]) -> None:
         """The transport knows only the target's tools."""

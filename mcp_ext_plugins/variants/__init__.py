@@ -1,6 +1,7 @@
 """Server variants (SEP-2053): several faces of a server behind one endpoint."""
 
-from mcp_ext_plugins.variants.client import VariantError, VariantsClient, VariantSelector, VariantWarning
+from mcp_ext_plugins.variants.client.half import VariantsClient
+from mcp_ext_plugins.variants.client.selector import VariantError, VariantSelector, VariantWarning
 from mcp_ext_plugins.variants.extension import Variants
 from mcp_ext_plugins.variants.face import active_variant
 from mcp_ext_plugins.variants.protocol import META_KEY, Deprecation, VariantHints, VariantInfo

@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from contextvars import Context
 from typing import Any
 
-from mcp_ext_plugins.variants.face import logger
+from mcp_ext_plugins.variants.protocol import logger
 
 
 class Background:

@@ -27,9 +27,10 @@ class Offer:
         self._has_more = has_more
 
     def select(self, requested: object) -> Face:
+        """A session keeps its offer, but its later requests may carry a token with fewer scopes."""
         face = self.default if requested is None else isinstance(requested, str) and self.faces.get(requested)
-        if not face:
-            raise invalid_variant(requested, self.faces)
+        if not face or (face.is_scoped and not face.variant.is_in_scope()):
+            raise invalid_variant(requested, [each.id for each in self.faces.values() if each.variant.is_in_scope()])
         return face
 
     def descriptor(self) -> dict[str, Any]:
@@ -52,6 +53,8 @@ class Catalog:
         self._rank = rank
         self._cap = cap
         self._offers: dict[object, Offer] = {}
+        self.usual_offer: Offer | None = None
+        """For a request with no hints, if it is the same for everyone and has been made."""
 
     async def offer(self, sent_hints: object) -> Offer:
         """Without sessions each request needs it, so it is remembered by all that it depends on."""
@@ -61,6 +64,8 @@ class Catalog:
             offer = await self._make_offer(VariantHints.read(sent_hints), set(hidden))
             if len(self._offers) >= _REMEMBERED_OFFERS:
                 del self._offers[next(iter(self._offers))]  # The one that was unused for longest.
+            if not (sent_hints or self._restricted or self._rank):
+                self.usual_offer = offer
         return self._offers.setdefault(key, offer)
 
     async def _make_offer(self, hints: VariantHints, hidden: set[str]) -> Offer:
@@ -70,19 +75,22 @@ class Catalog:
         return Offer([self.faces[variant.id] for variant in listed], has_more=len(listed) < len(visible))
 
 
-def declared(ctx: Context, section: str) -> Mapping[str, Any] | None:
-    """What this very request declares for variants, under `extensions` or `experimental`."""
+def capabilities_in(ctx: Context) -> object:
+    """What this very request says of its client."""
     if ctx.method == "initialize":
-        found = (ctx.params or {}).get("capabilities")
-    else:
-        found = ctx.meta and ctx.meta.get(CLIENT_CAPABILITIES_META_KEY)
-    for key in (section, IDENTIFIER):
-        if not found or not isinstance(found, dict):
-            return None
-        found = found.get(key)
-    return found if isinstance(found, dict) else None
+        return (ctx.params or {}).get("capabilities")
+    return ctx.meta and ctx.meta.get(CLIENT_CAPABILITIES_META_KEY)
+
+
+def declared(capabilities: object, section: str) -> Mapping[str, Any] | None:
+    """What a client declares for variants, under `extensions` or `experimental`."""
+    entries = capabilities.get(section) if isinstance(capabilities, dict) else None
+    payload = entries.get(IDENTIFIER) if isinstance(entries, dict) else None
+    return payload if isinstance(payload, dict) else None
 
 
 def hints_in(ctx: Context) -> object:
-    payload = declared(ctx, "extensions") or declared(ctx, "experimental")
+    if not (capabilities := capabilities_in(ctx)):
+        return None
+    payload = declared(capabilities, "extensions") or declared(capabilities, "experimental")
     return payload and payload.get("variantHints")

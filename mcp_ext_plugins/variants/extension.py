@@ -10,12 +10,15 @@ from pydantic import Field, ImportString, model_validator
 from mcp_ext_core import CallNext, Context, Extension, HostError, RoutedBackend, hookimpl, intercept
 from mcp_ext_plugins.variants.background import Background
 from mcp_ext_plugins.variants.catalog import Catalog
-from mcp_ext_plugins.variants.client import VariantsClient
+from mcp_ext_plugins.variants.client.half import VariantsClient
 from mcp_ext_plugins.variants.face import Face
-from mcp_ext_plugins.variants.protocol import IDENTIFIER, META_KEY
+from mcp_ext_plugins.variants.lists import ListCache
+from mcp_ext_plugins.variants.protocol import IDENTIFIER, META_KEY, logger
 from mcp_ext_plugins.variants.ranking import Rank
 from mcp_ext_plugins.variants.router import Router, requested_in
 from mcp_ext_plugins.variants.variant import Variant
+
+_FEW = 5
 
 
 class Variants(Extension):
@@ -49,8 +52,14 @@ class Variants(Extension):
 
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[Router]:
+        if len(self.variants) > _FEW and self.max_variants is None:
+            logger.warning(
+                "A client may be offered all %d variants, and SEP-2053 suggests at most %d. Set max_variants",
+                len(self.variants),
+                _FEW,
+            )
         backends: dict[object, RoutedBackend] = {}
-        faces = []
+        faces, lists = [], ListCache()
         for variant in self.variants:
             target: Any = variant.target
             key = repr(target) if isinstance(target, str | list | tuple) else id(target)
@@ -59,7 +68,7 @@ class Variants(Extension):
                     backends[key] = await self.host.open_backend(target)
                 except HostError as error:
                     raise HostError(f"in the variant {variant.id!r}, {error}") from error
-            faces.append(Face(variant, backends[key]))
+            faces.append(Face(variant, backends[key], lists))
         async with aclosing(Background()) as background:
             yield Router(Catalog(faces, self.rank, self.max_variants), background, self.host.has_method)
 

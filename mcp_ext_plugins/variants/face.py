@@ -1,22 +1,24 @@
 """A variant with its backend: what happens to one request on its way there and back."""
 
-import logging
 from collections.abc import Collection
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mcp import MCPError
+from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp_types import CLIENT_CAPABILITIES_META_KEY
 from mcp_types.methods import INPUT_REQUIRED_METHODS
 
 from mcp_ext_core import CallNext, Context, RoutedBackend
 from mcp_ext_plugins.variants import tokens
 from mcp_ext_plugins.variants.errors import UNRESOLVED, says_unknown_tool, unknown
-from mcp_ext_plugins.variants.protocol import META_KEY
+from mcp_ext_plugins.variants.lists import LISTS, ListCache
+from mcp_ext_plugins.variants.protocol import META_KEY, logger
 from mcp_ext_plugins.variants.variant import Variant, matches
 
-logger = logging.getLogger("mcp_ext.variants")
 _active: ContextVar[str | None] = ContextVar("mcp_ext_variant", default=None)
 
 
@@ -26,11 +28,13 @@ def active_variant() -> str | None:
 
 
 class Face:
-    def __init__(self, variant: Variant, backend: RoutedBackend) -> None:
+    def __init__(self, variant: Variant, backend: RoutedBackend, lists: ListCache) -> None:
         self.id = variant.id
         self.variant = variant
         self.backend = backend
         self.is_view = variant.target is None
+        self.is_scoped = bool(variant.scopes)
+        self._lists = lists
         self._edits_tools = bool(variant.tools is not None or variant.hide_tools or variant.descriptions)
         self._has_checked_names = False
 
@@ -53,9 +57,10 @@ class Face:
         tool = (ctx.params or {})["name"] if method == "tools/call" else None
         if self._edits_tools and tool is not None and not self.variant.has_tool(tool):
             raise unknown("tool", tool)
+        answer = call_next if self.is_view else self.backend.answer
         token = _active.set(self.id)
         try:
-            result = await (call_next(ctx) if self.is_view else self.backend.answer(ctx))
+            result = await (self._list(ctx, answer) if method in LISTS else answer(ctx))
         finally:
             _active.reset(token)
         if tool is not None and result.get("isError") and says_unknown_tool(result, tool):
@@ -64,11 +69,20 @@ class Face:
             result["requestState"] = tokens.bind(self.id, result.get("requestState"))
         if "ttlMs" in result and "cacheScope" in result:  # No client's cache is keyed by variant.
             result.update(ttlMs=0, cacheScope="private")
-        if method.endswith("/list") and isinstance(result.get("nextCursor"), str):
+        if "nextCursor" in result and method.endswith("/list") and isinstance(result["nextCursor"], str):
             result["nextCursor"] = tokens.bind(self.id, result["nextCursor"])
         if self._edits_tools and method == "tools/list":
             self._edit_tools(result, is_first_page=(ctx.params or {}).get("cursor") is None)
         return result
+
+    async def _list(self, ctx: Context, answer: CallNext) -> dict[str, Any]:
+        token, declared = get_access_token(), ctx.meta and ctx.meta.get(CLIENT_CAPABILITIES_META_KEY)
+        asked = self.id, (ctx.params or {}).get("cursor"), ctx.protocol_version, declared, token and token.token
+        return await self._lists.page(self.backend, ctx.method, asked, partial(answer, ctx), _seconds_shareable)
+
+    def forget_lists(self, notification: str | None = None) -> None:
+        """Also those of the backend's other variants."""
+        self._lists.forget(self.backend, notification)
 
     async def missing_resource(self, ctx: Context, uris: Collection[str]) -> str | None:
         """The first that the variant lacks. Reading costs more than listing, but it alone finds what is unlisted."""
@@ -104,3 +118,9 @@ class Face:
             for tool in page["tools"]
             if variant.has_tool(tool["name"])
         ]
+
+
+def _seconds_shareable(page: dict[str, Any]) -> float:
+    """A private list may depend on credentials that we do not know for such, as in a header of the backend's own."""
+    ttl = page.get("ttlMs")
+    return ttl / 1000 if page.get("cacheScope") == "public" and isinstance(ttl, int) else 0

@@ -1,19 +1,33 @@
 """The names and shapes that SEP-2053 puts on the wire."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, OnErrorOmit, ValidationError, WrapValidator
 from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticUseDefault
 
 IDENTIFIER = "io.modelcontextprotocol/server-variants"
 META_KEY = "io.modelcontextprotocol/server-variant"
 HEADER = "mcp-server-variant"
 INVALID_VARIANT = "Invalid server variant"
 
+logger = logging.getLogger("mcp_ext.variants")
+
 Status = Literal["stable", "experimental", "deprecated"]
 _IsoDate = Annotated[str, BeforeValidator(lambda value: value.isoformat() if isinstance(value, date) else value)]
+
+
+def _or_default(value: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise PydanticUseDefault from None
+
+
+_OR_DEFAULT = WrapValidator(_or_default)
 
 
 class _Shape(BaseModel):
@@ -34,13 +48,13 @@ class Deprecation(_Shape):
 
 
 class VariantInfo(_Shape):
-    """A variant as a client sees it."""
+    """A variant as a client sees it. What cannot be read is left out, so that the variant stays usable."""
 
     id: str
-    description: str = ""
-    hints: dict[str, str] = {}
-    status: str = "stable"
-    deprecation: Deprecation | None = Field(default=None, alias="deprecationInfo")
+    description: Annotated[str, _OR_DEFAULT] = ""
+    hints: Annotated[dict[str, OnErrorOmit[str]], _OR_DEFAULT] = {}
+    status: Annotated[str, _OR_DEFAULT] = "stable"
+    deprecation: Annotated[Deprecation | None, _OR_DEFAULT] = Field(default=None, alias="deprecationInfo")
 
 
 class VariantHints(_Shape):

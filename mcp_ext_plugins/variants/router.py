@@ -12,7 +12,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from mcp_ext_core import CallNext, Context, session_state, with_outgoing
 from mcp_ext_plugins.variants import capabilities
 from mcp_ext_plugins.variants.background import Background
-from mcp_ext_plugins.variants.catalog import Catalog, Offer, declared, hints_in
+from mcp_ext_plugins.variants.catalog import Catalog, Offer, capabilities_in, declared, hints_in
 from mcp_ext_plugins.variants.errors import in_variant, not_supported
 from mcp_ext_plugins.variants.face import Face
 from mcp_ext_plugins.variants.protocol import HEADER, IDENTIFIER, META_KEY
@@ -42,7 +42,8 @@ class Router:
             return await self._advertise(ctx, call_next)
         visit = session_state(ctx).get(IDENTIFIER)
         if visit is None:
-            visit = Visit(await self._catalog.offer(hints_in(ctx)), self._background, is_session=False)
+            offer = None if (hints := hints_in(ctx)) else self._catalog.usual_offer
+            visit = Visit(offer or await self._catalog.offer(hints), self._background, is_session=False)
         if ctx.request_id is None:
             return await self._notification(ctx, call_next, visit, requested)
         if method not in capabilities.NEEDS and self._is_for_the_host(method):
@@ -55,9 +56,11 @@ class Router:
         if method == "logging/setLevel" and "logging" in self._capabilities(ctx, visit.offer):
             visit.log_level = (ctx.params or {})["level"]
             return {}
-        ctx = _marked(face.unbind(ctx, visit.offer.faces), visit, face)
+        ctx = with_outgoing(face.unbind(ctx, visit.offer.faces), partial(visit.send, face))
         try:
-            return await self._answerers.get(method, self._answer)(visit, face, call_next, ctx)
+            if method in self._answerers:
+                return await self._answerers[method](visit, face, call_next, ctx)
+            return await self._answer(visit, face, call_next, ctx)
         except MCPError as error:
             raise in_variant(error, face.id) from None
 
@@ -77,7 +80,7 @@ class Router:
         for section in ("extensions", "experimental"):
             # The variants of an inner server are not ours to offer.
             entries = {key: value for key, value in united.pop(section, {}).items() if key != IDENTIFIER}
-            if section == "extensions" or declared(ctx, section) is not None:
+            if section == "extensions" or declared(capabilities_in(ctx), section) is not None:
                 entries[IDENTIFIER] = offer.descriptor()
             united |= {section: entries} if entries else {}
         if "cacheScope" in result:
@@ -104,7 +107,7 @@ class Router:
         return None
 
     async def _answer(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
-        if visit.is_session:
+        if visit.is_session and not visit.has_greeted(face):
             await visit.join(ctx, face)
         try:
             return await face.answer(ctx, call_next)
@@ -119,7 +122,7 @@ class Router:
         params, is_listening = ctx.params or {}, ctx.method == "subscriptions/listen"
         wanted = (params["notifications"].get("resourceSubscriptions") or ()) if is_listening else [params["uri"]]
         new = [uri for uri in wanted if face not in visit.subscribers(uri)]
-        await visit.subscribe(ctx, face, new)
+        await visit.subscribe(ctx, face, wanted)
         is_kept = False
         try:
             result = await self._answer(visit, face, call_next, ctx)

@@ -64,9 +64,11 @@ class Variant(BaseModel):
 
     def is_visible(self) -> bool:
         """To the caller of the current request."""
-        if self.scopes and not ((token := get_access_token()) and set(self.scopes) <= set(token.scopes)):
-            return False
-        return self.visible is None or self.visible(principal())
+        return self.is_in_scope() and (self.visible is None or self.visible(principal()))
+
+    def is_in_scope(self) -> bool:
+        """Of the current request's token."""
+        return not self.scopes or ((token := get_access_token()) is not None and set(self.scopes) <= set(token.scopes))
 
     def has_tool(self, name: str) -> bool:
         if self.tools is not None and not matches(name, self.tools):

@@ -1,7 +1,8 @@
 """What is kept for one client, and the way back to it."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -32,13 +33,15 @@ class Visit:
         self._background = background
         self._subscriptions: dict[str, dict[Face, Subscription]] = {}
 
+    def has_greeted(self, face: Face) -> bool:
+        return face in self.joined and self.joined[face].done()
+
     async def join(self, ctx: Context, face: Face) -> None:
         """Tell a backend of the session when it is first used, so that an unused upstream need not be started."""
         if (greeting := self.joined.get(face)) is None:
             shared = next((task for other, task in self.joined.items() if other.backend is face.backend), None)
             greeting = self.joined[face] = shared or self._background.start(self._greet(ctx, face))
-        if not greeting.done():
-            await asyncio.wait([greeting])
+        await asyncio.wait([greeting])
 
     async def _greet(self, ctx: Context, face: Face) -> None:
         if "logging" in face.backend.capabilities(ctx.protocol_version):
@@ -74,7 +77,10 @@ class Visit:
             faces = []
             for subscription in self._covering(str(message.params.get("uri")), face).values():
                 subscription.offer(message, send)
+        elif message.method == "notifications/subscriptions/acknowledged":
+            face.forget_lists()  # A listener that lists next must learn of the changes that nobody heard.
         elif message.method.endswith("/list_changed"):
+            face.forget_lists(message.method)
             faces += [other for other in self.joined if other.backend is face.backend and other is not face]
         for affected in faces:
             await send(message.with_meta({META_KEY: affected.id}))
@@ -82,10 +88,14 @@ class Visit:
 
     def _covering(self, uri: str, sender: Face) -> Mapping[Face, Subscription]:
         """An update may name a part of the resource that was subscribed to."""
-        wholes = [uri] if uri in self._subscriptions else [whole for whole in self._subscriptions if _has(whole, uri)]
-        found = (item for whole in wholes for item in self._subscriptions[whole].items())
+        found = (item for whole in _wholes_of(uri) for item in self._subscriptions.get(whole, {}).items())
         return {face: subscription for face, subscription in found if face.backend is sender.backend}
 
 
-def _has(whole: str, part: str) -> bool:
-    return part.startswith(whole) and (whole.endswith("/") or part[len(whole)] in "/?#")
+def _wholes_of(uri: str) -> Iterator[str]:
+    """Each URI that it is a part of, and at last itself."""
+    for separator in re.finditer("[/?#]", uri):
+        yield uri[: separator.start()]
+        if separator[0] == "/":
+            yield uri[: separator.end()]
+    yield uri

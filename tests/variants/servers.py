@@ -10,6 +10,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated, ToolsListChanged
 
 META_KEY = "io.modelcontextprotocol/server-variant"
+SHARED = "shop://shared"
 LEVELS = ["debug", "info", "warning", "error"]
 TOOLS = ["who", "log", "progress", "ask", "touch", "remove", "change"]
 
@@ -17,9 +18,11 @@ TOOLS = ["who", "log", "progress", "ask", "touch", "remove", "change"]
 class Shop:
     """A low-level server with every feature. As many do, it keeps one log level for all its clients."""
 
-    def __init__(self, name):
+    def __init__(self, name, ttl_ms=60_000, cache_scope="public"):
         self.name = name
-        self.uris = {f"shop://{name}", "shop://shared"}
+        self.caching = {"ttl_ms": ttl_ms, "cache_scope": cache_scope}
+        self.listings = 0
+        self.uris = {f"shop://{name}", SHARED}
         self.level = "warning"
         self.calls = []
         self.sessions = []
@@ -46,9 +49,10 @@ class Shop:
         return {}
 
     async def list_tools(self, ctx, params):
+        self.listings += 1
         names, cursor = (TOOLS[4:], None) if params.cursor == "page.2" else (TOOLS[:4], "page.2")
         tools = [types.Tool(name=name, description=self.name, input_schema={"type": "object"}) for name in names]
-        return types.ListToolsResult(tools=tools, next_cursor=cursor, ttl_ms=60_000, cache_scope="public")
+        return types.ListToolsResult(tools=tools, next_cursor=cursor, **self.caching)
 
     async def list_resources(self, ctx, params):
         return types.ListResourcesResult(resources=[types.Resource(uri=uri, name=uri) for uri in sorted(self.uris)])
@@ -57,7 +61,7 @@ class Shop:
         if params.uri not in self.uris and params.uri != "shop://unlisted":
             raise MCPError(types.INVALID_PARAMS, "No such resource", {"uri": params.uri})
         contents = [types.TextResourceContents(uri=params.uri, text=self.name)]
-        return types.ReadResourceResult(contents=contents, ttl_ms=60_000, cache_scope="public")
+        return types.ReadResourceResult(contents=contents, **self.caching)
 
     async def subscribe(self, ctx, params):
         self.subscribed.add(params.uri)

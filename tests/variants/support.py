@@ -1,13 +1,16 @@
 """Short ways to say what most tests of variants need."""
 
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
+from mcp.client import NotificationFilter
 from mcp.server import MCPServer
 from mcp.server.auth.provider import AccessToken
 from mcp.server.auth.settings import AuthSettings
 
+from mcp_ext_core import connect
 from mcp_ext_plugins.variants import META_KEY, Variant, Variants
 from tests.support.hosts import hosting
 from tests.variants.servers import Shop
@@ -67,3 +70,39 @@ class Tokens:
 def with_auth():
     auth = AuthSettings(issuer_url="https://idp.example.com", resource_server_url=None)
     return MCPServer("guarded", token_verifier=Tokens(), auth=auth, log_level=None)
+
+
+class Heard(list):
+    """Each notification that a client gets."""
+
+    def note(self, message):
+        self.append(message)
+        return message
+
+    def of(self, ending, *fields):
+        found = (message for message in self if message.method.endswith(ending))
+        return [(message.meta.get(META_KEY), *(message.params[name] for name in fields)) for message in found]
+
+
+@asynccontextmanager
+async def hearing(target, mode, *halves, **options):
+    heard = Heard()
+    async with connect(target, *halves, mode=mode, middleware=[NotificationFilter(heard.note)], **options) as client:
+        yield client, heard
+
+
+@asynccontextmanager
+async def subscribed(client, heard, name, *uris):
+    """In either era, to those resources and to changes of the tool list."""
+    if client.protocol_version < "2026":
+        await call(client, name)
+        for uri in uris:
+            await client.call("resources/subscribe", selecting(name, uri=uri))
+        yield
+        return
+    wanted = {"toolsListChanged": True, "resourceSubscriptions": list(uris)}
+    async with anyio.create_task_group() as group:
+        group.start_soon(client.call, "subscriptions/listen", selecting(name, notifications=wanted))
+        await until(lambda: (name,) in heard.of("acknowledged"))
+        yield
+        group.cancel_scope.cancel()

@@ -2,15 +2,17 @@
 
 import anyio
 import pytest
+from mcp import MCPError
 from mcp.client.caching import CacheConfig
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from pydantic import BaseModel
 
 from mcp_ext_core import connect
 from mcp_ext_plugins.variants import META_KEY, VariantError, VariantsClient, VariantWarning
 from tests.support.hosts import config_file, error_of
-from tests.variants.servers import Shop
-from tests.variants.support import ID, call, host_of, variant
+from tests.variants.servers import SHARED, Shop
+from tests.variants.support import ID, call, hearing, host_of, until, variant
 
 
 async def who(client, **options):
@@ -137,3 +139,73 @@ async def test_a_cache_never_keeps_a_list_of_a_server_with_variants():
     async with connect(server, VariantsClient(), cache=CacheConfig(default_ttl_ms=1000), mode="legacy") as client:
         with pytest.raises(ValueError, match="default_ttl_ms"):
             client.extension(VariantsClient)
+
+
+@pytest.mark.parametrize("hints", [{}, {"useCase": ["ide", "chat"]}])
+async def test_it_declares_the_extension_with_any_hints(hints, mode):
+    declared = []
+
+    async def note(ctx, call_next):
+        if ctx.method == "tools/call":
+            declared.append(ctx.session.client_capabilities.extensions[ID])
+        return await call_next(ctx)
+
+    (server := Shop("a").server).middleware.append(note)
+    async with connect(server, VariantsClient(hints=hints), mode=mode) as client:
+        await who(client)
+    assert declared == [{"variantHints": {"hints": hints}} if hints else {}]
+
+
+async def test_it_ignores_what_it_does_not_know_in_a_servers_list():
+    odd = {"id": "a", "description": None, "hints": {"x/n": 5, "x/s": "s"}, "deprecationInfo": {}, "new": 1}
+    (server := Shop("other").server).extensions[ID] = {
+        "availableVariants": [odd, "b", {"id": 3}, {"id": "d", "hints": 1}]
+    }
+    async with connect(server, VariantsClient(variant="a")) as client:
+        listed = client.extension(VariantsClient).available
+        assert [(each.id, each.hints) for each in listed] == [("a", {"x/s": "s"}), ("d", {})]
+        assert await who(client) == "other"
+
+
+async def test_it_falls_back_once_and_then_reports_the_error():
+    tried = []
+
+    async def refuse(ctx, call_next):
+        if ctx.method != "resources/read":
+            return await call_next(ctx)
+        tried.append(ctx.meta.get(META_KEY))
+        raise MCPError(-32602, "Invalid server variant")
+
+    (server := Shop("other").server).middleware.append(refuse)
+    server.extensions[ID] = {"availableVariants": [{"id": "a"}]}
+    async with connect(server, VariantsClient(variant="a")) as client:
+        with pytest.warns(VariantWarning):
+            assert (await error_of(client.read_resource(SHARED))).message == "Invalid server variant"
+    assert tried == ["a", None]
+
+
+async def test_it_never_sends_a_cursor_to_another_variant(mode):
+    async with connect(host_of("a", "b"), VariantsClient(), mode=mode) as client:
+        cursor = (await client.list_tools()).next_cursor
+        with client.extension(VariantsClient).using("b"), pytest.raises(VariantError, match="from the variant 'a'"):
+            await client.list_tools(cursor=cursor)
+        assert (await client.list_tools(cursor=cursor)).tools[0].description == "a"
+
+
+async def test_a_tools_new_schema_is_fetched_after_a_list_change():
+    server = MCPServer("prices", log_level=None)
+
+    async def new_price() -> New:
+        return New(cents=100)
+
+    @server.tool()
+    async def price(ctx: Context) -> Old:
+        server.remove_tool("price")
+        server.add_tool(new_price, name="price")
+        await ctx.session.send_tool_list_changed()
+        return Old(total=1)
+
+    async with hearing(host_of(variant("a", target=server)), "legacy", VariantsClient()) as (client, heard):
+        assert (await client.call_tool("price")).structured_content == {"total": 1}
+        await until(lambda: heard)
+        assert (await client.call_tool("price")).structured_content == {"cents": 100}

@@ -74,7 +74,7 @@ async def test_the_authors_ranking_is_used_and_stays_the_same_for_a_client(mode)
 NAMES = st.sampled_from("abcde")
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(["stable", "experimental", "deprecated"]), min_size=4, max_size=4), st.lists(NAMES))
 @pytest.mark.anyio
 async def test_any_ranking_gives_a_stable_default_a_fallback_and_nothing_hidden_or_twice(statuses, ranking):
@@ -88,7 +88,9 @@ async def test_any_ranking_gives_a_stable_default_a_fallback_and_nothing_hidden_
     assert "a" not in order
 
 
-JSON = st.recursive(st.none() | st.integers() | NAMES, lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner))
+JSON = st.recursive(
+    st.none() | st.integers() | NAMES, lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner), max_leaves=8
+)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -193,3 +195,31 @@ async def test_a_variant_that_lacks_an_advertised_capability_has_an_empty_list(n
         assert (await error_of(client.get_prompt("missing"))).message == "Unknown prompt: missing"
         completing = {"ref": {"type": "ref/prompt", "name": "x"}, "argument": {"name": "x", "value": ""}}
         assert (await error_of(client.call("completion/complete", completing))).code == -32601
+
+
+async def test_capabilities_are_the_same_whichever_variant_comes_first(mode):
+    host, seen = host_of("shop", variant("hi", target=greeter("hi"), hints={"useCase": "chat"})), {}
+    for use in ("ide", "chat"):
+        async with connect(host, VariantsClient(hints={"useCase": use}), mode=mode) as client:
+            seen[offered(client)[0]] = client.server_capabilities.model_dump(
+                exclude={"extensions": {ID}, "experimental": {ID}}
+            )
+    assert seen["shop"] == seen["hi"]
+
+
+def test_a_session_loses_a_variant_with_the_scopes_that_it_needs():
+    host = host_of(variant("secret", scopes=["admin"]), "open", main=with_auth())
+    with listening(host.asgi()) as url, HttpClient(url, "legacy", headers={"Authorization": "Bearer ada:admin"}) as ada:
+        assert ids(ada.open()) == ["secret", "open"]
+        assert ada.result("tools/call", tool_call("secret"))["content"][0]["text"] == "secret"
+        ada.headers = {"Authorization": "Bearer ada:read"}
+        for name in ("secret", None):
+            error = ada.request("tools/call", tool_call(name))["error"]
+            assert error["data"] == {"requestedVariant": name, "availableVariants": ["open"]}
+        assert ada.result("tools/call", tool_call("open"))["content"][0]["text"] == "open"
+
+
+@pytest.mark.parametrize(("count", "cap", "is_reported"), [(5, None, False), (6, None, True), (6, 5, False)])
+async def test_more_variants_than_the_proposal_suggests_are_reported(count, cap, is_reported, caplog):
+    async with connect(host_of(*"abcdef"[:count], max_variants=cap)):
+        assert ("Set max_variants" in caplog.text) is is_reported

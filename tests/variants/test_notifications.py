@@ -1,10 +1,7 @@
 """What goes back to the client, during a request and after it."""
 
-from contextlib import asynccontextmanager
-
 import anyio
 import pytest
-from mcp.client import NotificationFilter
 from mcp_types import CreateMessageResult, ElicitResult, NotificationParams, RootsListChangedNotification, TextContent
 
 from mcp_ext_core import Host, connect
@@ -12,47 +9,8 @@ from mcp_ext_plugins.variants import META_KEY, active_variant
 from tests.backends.servers import low_level
 from tests.support import node
 from tests.support.hosts import error_of, listening
-from tests.variants.servers import LEVELS, Shop
-from tests.variants.support import call, host_of, selecting, shop_command, until, variant
-
-SHARED = "shop://shared"
-
-
-class Heard(list):
-    """Each notification that a client gets."""
-
-    def note(self, message):
-        self.append(message)
-        return message
-
-    def of(self, ending, *fields):
-        found = (message for message in self if message.method.endswith(ending))
-        return [(message.meta.get(META_KEY), *(message.params[name] for name in fields)) for message in found]
-
-
-@asynccontextmanager
-async def hearing(target, mode, **options):
-    async with connect(
-        target, mode=mode, middleware=[NotificationFilter((heard := Heard()).note)], **options
-    ) as client:
-        yield client, heard
-
-
-@asynccontextmanager
-async def subscribed(client, heard, name, *uris):
-    """In either era, to those resources and to changes of the tool list."""
-    if client.protocol_version < "2026":
-        await call(client, name)
-        for uri in uris:
-            await client.call("resources/subscribe", selecting(name, uri=uri))
-        yield
-        return
-    wanted = {"toolsListChanged": True, "resourceSubscriptions": list(uris)}
-    async with anyio.create_task_group() as group:
-        group.start_soon(client.call, "subscriptions/listen", selecting(name, notifications=wanted))
-        await until(lambda: (name,) in heard.of("acknowledged"))
-        yield
-        group.cancel_scope.cancel()
+from tests.variants.servers import LEVELS, SHARED, Shop
+from tests.variants.support import call, hearing, host_of, selecting, shop_command, subscribed, until, variant
 
 
 def shops(kind):
@@ -210,3 +168,40 @@ async def test_a_change_of_roots_reaches_each_variant_that_the_session_has_used(
         await call(client, "b")
         await client.session.send_notification(RootsListChangedNotification())
         await until(lambda: sorted(told) == ["a", "b"])
+
+
+@pytest.mark.parametrize("kind", ["tools", "prompts", "resources"])
+async def test_each_kind_of_list_change_is_marked(kind):
+    async with hearing(host_of("a", variant("b", target=(shop := Shop("b")).server)), "legacy") as (client, heard):
+        await call(client, "b")
+        await until(lambda: shop.sessions)
+        await getattr(shop.sessions[0], f"send_{kind[:-1]}_list_changed")()
+        await until(lambda: heard)
+        assert heard.of(f"{kind}/list_changed") == [("b",)]
+
+
+async def test_a_subscription_resumes_when_its_resource_comes_back(mode):
+    host = host_of("a", variant("b", target=(shop := Shop("b")).server))
+    async with hearing(host, mode) as (client, heard), subscribed(client, heard, "b", SHARED, "shop://b"):
+        shop.uris.remove(SHARED)
+        await shop.touch(SHARED)
+        await shop.touch("shop://b")
+        await until(lambda: heard.of("updated"))
+        if mode == "legacy":
+            assert (await error_of(client.call("resources/subscribe", selecting("b", uri=SHARED)))).code == -32602
+        shop.uris.add(SHARED)
+        await shop.touch(SHARED)
+        await until(lambda: len(heard.of("updated")) > 1)
+        assert heard.of("updated", "uri") == [("b", "shop://b"), ("b", SHARED)]
+
+
+async def test_a_subscription_to_a_part_does_not_take_updates_from_another_variants_to_the_whole():
+    first, second = Shop("a"), Shop("b")
+    second.uris.add(part := f"{SHARED}/part")
+    host = host_of(variant("a", target=first.server), variant("b", target=second.server))
+    async with hearing(host, "legacy") as (client, heard):
+        await client.call("resources/subscribe", selecting("a", uri=SHARED))
+        await client.call("resources/subscribe", selecting("b", uri=part))
+        await first.touch(part)
+        await until(lambda: heard.of("updated"))
+        assert heard.of("updated", "uri") == [("a", part)]

@@ -35,12 +35,13 @@ def test_the_official_typescript_client_switches_variants_by_meta_alone(era):
     assert json.loads(done.stdout) == [["full", *full], ["compact", ["search"], "Emma"], [None, *full]]
 
 
-async def test_the_example_of_product_areas_ranks_by_the_clients_prose(mode):
+async def test_the_example_of_product_areas_ranks_by_the_clients_prose():
     with serving(lambda port: [sys.executable, EXAMPLES / "areas.py", port]) as served:
         half = VariantsClient(description="I watch builds", hints={"com.example/area": "reviews"})
-        async with connect(served.url, half, mode=mode) as client:
-            assert offered(client) == ["builds", "reviews"]
-            assert [tool.name for tool in (await client.list_tools()).tools] == ["builds_list"]
+        for mode in ("auto", "legacy"):
+            async with connect(served.url, half, mode=mode) as client:
+                assert offered(client) == ["builds", "reviews"]
+                assert [tool.name for tool in (await client.list_tools()).tools] == ["builds_list"]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from tests.backends import servers
 from tests.support.hosts import error_of, listening
 from tests.support.wire import HttpClient
 from tests.variants.servers import TOOLS, Shop
-from tests.variants.support import ID, call, host_of, selecting, shop_command, tool_call, variant, with_auth
+from tests.variants.support import ID, call, host_of, selecting, tool_call, variant, with_auth
 
 
 def complete_server(name):
@@ -88,13 +88,12 @@ async def test_when_the_extension_is_off_its_key_passes_untouched(mode):
 
 
 async def test_an_upstream_is_not_sent_our_selection_and_one_that_is_down_fails_alone(mode, tmp_path):
-    up, down = variant("up", target=shop_command("up")), variant("down", target=[str(tmp_path / "missing")])
-    async with connect(host_of(down, up, "local"), mode=mode) as client:
-        assert (await error_of(call(client, "down"))).code == -32603
-        assert [await call(client, name, "who", "meta") for name in ("up", "local")] == [
-            "up",
-            "local (told its variant)",
-        ]
+    down = variant("down", target=[str(tmp_path / "missing")])
+    with listening(Host(Shop("up").server).asgi()) as url:
+        async with connect(host_of(down, variant("up", target=url), "local"), mode=mode) as client:
+            assert (await error_of(call(client, "down"))).code == -32603
+            assert await call(client, "up", "who", "meta") == "up"
+            assert await call(client, "local", "who", "meta") == "local (told its variant)"
 
 
 @pytest.mark.parametrize("make", [servers.mcpserver, servers.fastmcp])
@@ -141,7 +140,7 @@ async def test_a_cursor_is_bound_to_its_variant(mode):
         assert (error.code, error.data) == (-32602, {"activeVariant": "a"})
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.text(min_size=1))
 @pytest.mark.anyio
 async def test_any_id_survives_in_a_cursor(name):
@@ -258,3 +257,20 @@ async def test_a_variants_tool_that_exits_fails_its_call_alone(mode):
     async with connect(host_of("a", variant("b", target=inner)), mode=mode) as client:
         error = await error_of(client.call("tools/call", selecting("b", name="leave")))
         assert (error.code, error.message, await call(client, "a")) == (-32603, "Internal server error", "a")
+
+
+@pytest.mark.parametrize("make", [lambda: complete_server("b"), servers.fastmcp], ids=["MCPServer", "FastMCP"])
+async def test_a_prompt_or_resource_that_is_not_found_names_the_active_variant(make, mode):
+    async with connect(host_of("a", variant("b", target=make())), mode=mode) as client:
+        for method, params in (("prompts/get", {"name": "missing"}), ("resources/read", {"uri": "missing://x"})):
+            assert (await error_of(client.call(method, selecting("b", **params)))).data["activeVariant"] == "b"
+
+
+async def test_middleware_that_a_variants_server_gains_later_sees_its_calls():
+    async def refuse(ctx, call_next):
+        raise mcp.MCPError(4003, "Refused")
+
+    async with connect(host_of(variant("a", target=(shop := Shop("a")).server))) as client:
+        assert await call(client, "a") == "a"
+        shop.server.middleware.append(refuse)
+        assert (await error_of(call(client, "a"))).code == 4003

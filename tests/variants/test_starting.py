@@ -8,6 +8,7 @@ from fastmcp.server.auth.providers.jwt import StaticTokenVerifier
 from fastmcp.server.extensions import ServerExtension
 
 from mcp_ext_core import Host, HostError, connect
+from mcp_ext_plugins.variants import Variant
 from tests.backends.servers import fastmcp, low_level, mcpserver
 from tests.backends.test_guards import GUARDS, Policy
 from tests.support.hosts import config_file, error_of, listening
@@ -40,6 +41,11 @@ async def refusal(host):
 async def test_wrong_variants_stop_the_start(entries, message, tmp_path):
     listed = ", ".join(f'{{description = "", {entry}}}' for entry in entries)
     assert message in await refusal(Host(config=config_file(tmp_path, f'[extensions."{ID}"]\nvariants = [{listed}]')))
+
+
+def test_a_variant_must_be_described():
+    with pytest.raises(ValueError, match="description"):
+        Variant(id="a")
 
 
 def test_a_cap_must_leave_room_for_a_fallback():
@@ -116,14 +122,14 @@ async def test_a_fastmcp_extension_of_the_main_target_counts_as_a_guard():
     assert "com.example/audit" in await refusal(host_of("a", main=main))
 
 
-async def test_a_config_file_names_a_file_a_command_a_url_and_a_view(tmp_path, mode):
+async def test_a_config_file_names_a_file_a_command_a_url_and_a_view(tmp_path):
     (tmp_path / "beside.py").write_text("from tests.variants.servers import Shop\nserver = Shop('file').server")
     with listening(Host(Shop("url").server).asgi()) as url:
         targets = {"file": '"beside.py"', "command": repr(shop_command("command")), "url": f'{{url = "{url}"}}'}
         tables = [f'id = "{name}"\ntarget = {target}' for name, target in targets.items()]
         tables += ['id = "view"\ndeprecation = {message = "Old", replacement = "file", removal_date = 2030-01-31}']
         text = "".join(f'[[extensions."{ID}".variants]]\ndescription = "d"\n{table}\n' for table in tables)
-        async with connect(Host(Shop("view").server, config=config_file(tmp_path, text)), mode=mode) as client:
+        async with connect(Host(Shop("view").server, config=config_file(tmp_path, text))) as client:
             assert [await call(client, name) for name in offered(client)] == ["file", "command", "url", "view"]
             assert client.descriptor(ID)["availableVariants"][-1] == {
                 "id": "view",

@@ -18,15 +18,26 @@ _MAX_PAGES = 100
 
 
 class Schemas:
-    def __init__(self) -> None:
+    def __init__(self, session: ClientSession) -> None:
+        self._session = session
         self._tools: dict[str, dict[str, Any]] = {}
+        self._fresh: dict[str, set[object]] = {}
+        """The names that were listed since their variant's last change. A running call still needs the others."""
         self._loaded: str | None = None
         """The variant whose tools, and no other's, the session holds."""
 
-    def note(self, variant_id: str, page: dict[str, Any]) -> None:
+    def note(self, variant_id: str, page: dict[str, Any], is_first: bool) -> None:
         """The session is about to take this page in."""
-        self._tools.setdefault(variant_id, {}).update((tool["name"], tool) for tool in page.get("tools", ()))
+        tools = {tool["name"]: tool for tool in page.get("tools", ())}
+        if is_first and page.get("nextCursor") is None:
+            self._tools[variant_id], self._fresh[variant_id] = {}, set()
+        self._tools.setdefault(variant_id, {}).update(tools)
+        self._fresh.setdefault(variant_id, set()).update(tools)
         self._loaded = None
+
+    def expire(self, variant_id: str | None) -> None:
+        """None stands for every variant."""
+        self._fresh = {other: names for other, names in self._fresh.items() if variant_id not in (None, other)}
 
     def replay(self, message: MCPMessage) -> dict[str, Any] | None:
         if _REPLAY not in message.meta:
@@ -34,20 +45,20 @@ class Schemas:
         tools = list(self._tools.get(message.meta[_REPLAY], {}).values())
         return {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", "tools": tools}
 
-    async def fetch(self, session: ClientSession, variant_id: str, tool: object) -> None:
+    async def fetch(self, variant_id: str, tool: object) -> None:
         meta: Any = {META_KEY: variant_id}
         cursor = None
         with suppress(MCPError):  # The call itself will meet, and report, whatever is wrong.
             for _ in range(_MAX_PAGES):
-                if tool in self._tools.get(variant_id, ()):
+                if tool in self._fresh.get(variant_id, ()):
                     return
-                page = await session.list_tools(params=PaginatedRequestParams(cursor=cursor, _meta=meta))
+                page = await self._session.list_tools(params=PaginatedRequestParams(cursor=cursor, _meta=meta))
                 if (cursor := page.next_cursor) is None:
                     return
 
-    async def load(self, session: ClientSession, variant_id: str) -> None:
+    async def load(self, variant_id: str) -> None:
         """Does not yield to other tasks, so a call in another variant cannot come between this and its use."""
         if self._loaded != variant_id:
             meta: Any = {_REPLAY: variant_id}
-            await session.list_tools(params=PaginatedRequestParams(_meta=meta))
+            await self._session.list_tools(params=PaginatedRequestParams(_meta=meta))
             self._loaded = variant_id
