@@ -39,8 +39,3 @@ def stuck(label: str) -> None:
 async def crash(label: str) -> None:
     note(label)
     os._exit(1)
-
-
-@server.tool()
-async def large(size: int):
-    return "x" * size

@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import anyio
 import pytest
-from fastmcp import FastMCP
+from fastmcp import Context, FastMCP
+from fastmcp.server.middleware import Middleware
+from fastmcp.tools import ToolResult
 from fastmcp.utilities.tasks import TaskConfig
 from mcp.client.extension import advertise
 from mcp.server import Server
@@ -154,6 +156,26 @@ async def test_fastmcp_tools_that_are_marked_as_tasks_need_no_other_package():
         assert isinstance(task := await tasks.start("optional"), TaskStatus)
         assert text_of(await tasks.wait(task.task_id)) == text_of(await plain.call_tool("optional")) == "Hello"
         assert (await error_of(plain.call_tool("demanding"))).code == -32021
+
+
+async def test_a_fastmcp_tools_progress_and_middleware_work_in_a_task(workshop):
+    server = FastMCP("reporting")
+
+    class Shout(Middleware):
+        async def on_call_tool(self, context, call_next):
+            return ToolResult((await call_next(context)).content[0].text.upper())
+
+    @server.tool(output_schema=None)
+    async def count(ctx: Context) -> str:
+        await ctx.report_progress(3, 10)
+        await until(workshop.gate.is_set)
+        return "ten"
+
+    server.add_middleware(Shout())
+    async with talking(server, **SOON) as (_, tasks):
+        task = await reaching(tasks, await tasks.start("count"), message="3/10")
+        workshop.gate.set()
+        assert text_of(await tasks.wait(task.task_id)) == "TEN"
 
 
 async def test_sync_tools_that_are_tasks_leave_the_shared_threads_free(workshop):

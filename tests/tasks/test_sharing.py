@@ -105,6 +105,16 @@ def test_a_call_that_moves_keeps_its_caller_but_no_token(workshop, store):
         assert "sesame" in poll(ada, task_id)["result"]["content"][0]["text"]  # It stayed, so it has the real one.
 
 
+def test_a_slow_call_over_http_goes_on_after_its_response_has_ended(workshop):
+    host = hosting(Tasks(slow_after=0.05), target=workshop.server())
+    with listening(host.asgi()) as url:
+        with HttpTaskClient(url) as first:
+            task_id = begin(first, "slow")
+        workshop.gate.set()
+        with HttpTaskClient(url) as second:
+            assert poll(second, task_id)["result"]["content"][0]["text"] == "slow"
+
+
 def test_the_name_header_must_be_the_tasks_id(workshop):
     with listening(hosting(Tasks(default_mode="always"), target=workshop.server()).asgi()) as url:
         client = HttpTaskClient(url)

@@ -1,7 +1,8 @@
-"""Tasks in front of the reference server, which speaks 2025-11-25."""
+"""Tasks in front of other processes. The reference server speaks 2025-11-25."""
 
 import json
 import subprocess
+import sys
 from datetime import timedelta
 
 import anyio
@@ -10,7 +11,7 @@ from mcp_ext_core import Upstream
 from tests.support import node
 from tests.support.processes import MCP_EXT
 from tests.support.wire import StdioClient
-from tests.tasks.support import PATIENCE, reaching, talking, text_of
+from tests.tasks.support import PATIENCE, SERVER, notes, reaching, talking, text_of
 
 
 def test_a_long_running_tool_becomes_a_task_with_no_setting_and_call_shows_its_status():
@@ -38,6 +39,14 @@ async def test_an_upstreams_question_waits_for_the_task_and_is_dropped_with_it()
         await tasks.cancel(task.task_id)
         with anyio.fail_after(PATIENCE):  # The one process is free again.
             assert text_of(await client.call_tool("echo", {"message": "hi"})) == "Echo: hi"
+
+
+async def test_an_upstream_that_dies_fails_its_task_and_not_the_host(tmp_path):
+    command = [sys.executable, "-c", f"import runpy; runpy.run_path({str(SERVER)!r})['server'].run()"]
+    async with talking(Upstream(command=command, cwd=tmp_path), store=tmp_path / "tasks.db") as (client, tasks):
+        await reaching(tasks, await tasks.start("crash", {"label": "crash"}), "failed")
+        assert text_of(await client.call_tool("work", {"label": "next"})) == "next"
+    assert notes(tmp_path) == ["crash", "next"]
 
 
 def test_an_older_client_keeps_the_upstreams_own_tasks():
