@@ -69,7 +69,19 @@ def mcp_extension() -> "Extension | str":
 
 
 @pytest.fixture
-async def mcp_client(mcp_connect: Connect, mcp_extension: "Extension | str") -> "AsyncIterator[Client]":
+def _mcp_under_anyio(request: pytest.FixtureRequest, anyio_backend: object) -> None:
+    """Asking for the backend hands the test to anyio's plugin, which alone runs a fixture and its test in one task."""
+    if request.node.get_closest_marker("asyncio"):
+        pytest.fail(
+            "mcp_client cannot run under pytest-asyncio. In the test, write: async with mcp_connect(...) as client",
+            pytrace=False,
+        )
+
+
+@pytest.fixture
+async def mcp_client(
+    _mcp_under_anyio: None, mcp_connect: Connect, mcp_extension: "Extension | str"
+) -> "AsyncIterator[Client]":
     """A client that is connected to a host with `mcp_extension` alone."""
     async with mcp_connect(mcp_extension) as client:
         yield client

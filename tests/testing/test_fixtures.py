@@ -1,5 +1,6 @@
 """The pytest plugin, as its entry point brings it into this very run."""
 
+import re
 import subprocess
 import sys
 
@@ -82,7 +83,7 @@ async def test_a_config_file_that_the_test_names_is_read(mcp_connect, site, tmp_
         assert (await client.call("com.example/hello/greet", {"name": "Ada"}))["text"] == "Hi, Ada!"
 
 
-def test_an_unrelated_run_imports_no_sdk_and_a_missing_fixture_is_explained(tmp_path):
+def test_an_unrelated_run_imports_no_sdk_and_slips_are_explained(tmp_path):
     source = """
 import sys, pytest
 
@@ -90,10 +91,17 @@ def test_unrelated(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("mcp_ext")
     assert not {"mcp", "mcp_types", "pydantic"} & sys.modules.keys()
 
-@pytest.mark.anyio
 @pytest.mark.parametrize("mcp_era", ["2025"])
-async def test_forgetful(mcp_client): ...
+class TestSlips:
+    async def test_without_an_extension(self, mcp_client): ...
+
+    @pytest.mark.asyncio
+    async def test_under_another_runner(self, mcp_client): ...
+
+    @pytest.mark.parametrize("mcp_extension", ["io.modelcontextprotocol/ui"])
+    async def test_without_the_mark(self, mcp_client): ...
 """
     said = run_pytest(tmp_path, source)
-    assert "1 passed, 1 error" in said
+    assert re.search(r"2 passed, .*2 errors", said)
+    assert "cannot run under pytest-asyncio" in said
     assert "Define a fixture called mcp_extension" in said
