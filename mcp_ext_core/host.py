@@ -163,7 +163,7 @@ class Host:
 
     def _start(self) -> AbstractAsyncContextManager[HostedServer]:
         methods = list(self._methods.values())
-        run = Run(self._backend, partial(self._backend_for, is_routed=True), self._settings.limits, self._first_request)
+        run = Run(self._backend, partial(self._backend_for, is_routed=True), self._settings, self._first_request)
         return run.started(self._roster.copy(), methods, self._hooks, self._services)
 
     async def _serve(self, serve: Serve, stop: asyncio.Event) -> None:

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt, SecretStr
 
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.options import configure
@@ -18,6 +18,12 @@ def _whole_size(value: object) -> object:
     if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\s*[\d.]+\s*[a-zA-Z]*\s*", value)):
         raise ValueError('write a size as "64 MiB", "1.5 MB" or a number of bytes')
     return value
+
+
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < 32:
+        raise ValueError("it needs 32 characters or more. Make one with: openssl rand -hex 32")
+    return key
 
 
 class _Table(BaseModel):
@@ -38,6 +44,7 @@ class HttpSettings(_Table):
     stateless: bool = False
     max_sessions: PositiveInt = 10_000
     session_idle: Duration = timedelta(minutes=30)
+    state_keys: list[Annotated[SecretStr, AfterValidator(_long_enough)]] = []
 
 
 class Settings(_Table):

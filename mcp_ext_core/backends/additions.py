@@ -22,7 +22,10 @@ SchemaLookup = Callable[[str], Mapping[str, Any] | None]
 
 
 class Additions:
-    def __init__(self, target: Server[Any], ask_target: RequestHandler, active: Sequence[Parts]) -> None:
+    def __init__(
+        self, target: Server[Any], ask_target: RequestHandler, active: Sequence[Parts], state_keys: Sequence[str]
+    ) -> None:
+        self._state_keys = state_keys
         self._target = target
         self._ask_target = ask_target
         self.tool_bindings = [binding for parts in active for binding in parts.tool_bindings]
@@ -81,7 +84,7 @@ class Additions:
     def _seal(self) -> RequestStateBoundary:
         # The SDK's default binding leaves out the tenant.
         security = RequestStateSecurity(
-            keys=[os.urandom(32)], bind_principal=lambda _: repr(owner_of(get_access_token()))
+            keys=self._state_keys or [os.urandom(32)], bind_principal=lambda _: repr(owner_of(get_access_token()))
         )
         return RequestStateBoundary(security, default_audience=None)
 

@@ -48,8 +48,10 @@ class HostedServer(Server[Any]):
     Middleware that the target gains later therefore still runs outside our chain.
     """
 
-    def __init__(self, backend: Backend) -> None:  # Server.__init__ would hide the target's attributes.
+    def __init__(self, backend: Backend, state_keys: Sequence[str] = ()) -> None:
+        # Server.__init__ would hide the target's attributes.
         self.backend = backend
+        self._state_keys = state_keys
         self.middleware = [self.dispatch]
         self.lifespan = lambda _: nullcontext(self.state)  # The host has started us.
         self.cache_hints = backend.server.cache_hints
@@ -67,7 +69,9 @@ class HostedServer(Server[Any]):
     def compile(self, until_stopped: ExitStack, active: Sequence[Parts], state: Any) -> None:
         """Serve the backend, with the tools and resources of `active`. `state` is the runner's lifespan state."""
         backend = self.backend
-        additions = Additions(backend.server, backend.ask, active)
+        if self._state_keys:
+            sdk.rekey_request_state(backend.server, self._state_keys)
+        additions = Additions(backend.server, backend.ask, active, self._state_keys)
         self.state = state
         self.get_tool_input_schema = additions.schema_lookup(backend.server.get_tool_input_schema)
         self._requests = dict(until_stopped.enter_context(backend.adding(additions)))

@@ -8,6 +8,8 @@ from mcp.server.connection import Connection
 from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
 from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, METHOD_NOT_FOUND, PROTOCOL_VERSION_META_KEY
+from mcp_types.version import LATEST_MODERN_VERSION
 
 from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.exchange import Exchange, SendNotification, SendRequest
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
     from mcp_ext_core.backends.targets import Target
     from mcp_ext_core.dispatch.routed import RoutedBackend
+    from mcp_ext_core.dispatch.server import HostedServer
     from mcp_ext_core.dispatch.startup import Run
 
 
@@ -63,6 +66,15 @@ class HostServices:
         """The tools of the target and the extensions. None where only a request can tell, as for an upstream."""
         return await self._run.tool_names()
 
+    async def listed_tools(self) -> set[str]:
+        """Ask the target and each routed backend for its tools, past the interceptors, which may hide some.
+
+        It waits as `wait_until_serving` does, and raises `MCPError` if one of them cannot answer.
+        """
+        await self.wait_until_serving()
+        run = self._run
+        return {name for server in (run.target_alone, *run.server.routed) for name in await _listed_by(server)}
+
     async def task_support(self) -> dict[str, str]:
         """The target's tools that their author marked as tasks, each as `"optional"` or `"required"`."""
         return await self._run.backend.task_support()
@@ -91,26 +103,52 @@ class HostServices:
         among them. Every failure is raised as `MCPError`. `notify` and `ask` are as for `redirect`.
         """
         await self.wait_until_serving()
-        route = classify_inbound_request({"method": method, "params": params})
-        if not isinstance(route, InboundModernRoute):
-            raise MCPError(route.code, route.message, route.data)
-        connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
-        exchange = Exchange("mcp-ext", notify, progress_token_from_params(params), ask=ask)
-        server = self._run.server.behind_the_front
-        try:
-            return await ServerRunner(server, connection, server.state).on_request(exchange, method, params)
-        except MCPError:
-            raise
-        except Exception as error:
-            raise MCPError.from_error_data(modern_error_data(error)) from None
-        finally:
-            await aclose_shielded(connection)
+        return await _call(self._run.server.behind_the_front, method, params, notify, ask)
 
     @property
     def _run(self) -> "Run":
         if self._current is None:
             raise HostError("The host is not running. Use self.host in the lifespan, a method or an interceptor.")
         return self._current
+
+
+async def _call(
+    server: "HostedServer", method: str, params: Mapping[str, Any], notify: SendNotification, ask: SendRequest | None
+) -> dict[str, Any]:
+    route = classify_inbound_request({"method": method, "params": params})
+    if not isinstance(route, InboundModernRoute):
+        raise MCPError(route.code, route.message, route.data)
+    connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
+    exchange = Exchange("mcp-ext", notify, progress_token_from_params(params), ask=ask)
+    try:
+        return await ServerRunner(server, connection, server.state).on_request(exchange, method, params)
+    except MCPError:
+        raise
+    except Exception as error:
+        raise MCPError.from_error_data(modern_error_data(error)) from None
+    finally:
+        await aclose_shielded(connection)
+
+
+async def _listed_by(server: "HostedServer") -> set[str]:
+    meta = {PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION, CLIENT_CAPABILITIES_META_KEY: {}}
+    names: set[str] = set()
+    params: dict[str, Any] = {"_meta": meta}
+    try:
+        while True:
+            page = await _call(server, "tools/list", params, _ignore, None)
+            names.update(tool["name"] for tool in page["tools"])
+            if page.get("nextCursor") is None:
+                return names
+            params = {"_meta": meta, "cursor": page["nextCursor"]}
+    except MCPError as error:
+        if error.code != METHOD_NOT_FOUND:
+            raise
+        return names
+
+
+async def _ignore(method: str, params: object) -> None:
+    pass
 
 
 def serve_from(services: HostServices, run: "Run | None") -> None:

@@ -24,7 +24,7 @@ from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.lifespans import Held
 from mcp_ext_core.log import logger
 from mcp_ext_core.registry.hooks import Hooks
-from mcp_ext_core.settings import Limits
+from mcp_ext_core.settings import Limits, Settings
 
 _CLOSE_GRACE = 2.0
 
@@ -38,17 +38,18 @@ class Run:
         self,
         backend: Backend,
         routed_backend_for: Callable[[Target], Backend],
-        limits: Limits,
+        settings: Settings,
         first_request: FirstRequest | None,
     ) -> None:
         """Only stdio, which has one client, has a `first_request`."""
         self.backend = backend
-        self.limits = limits
-        self.server = HostedServer(backend)
+        self.limits = settings.limits
+        self._state_keys = dict.fromkeys(key.get_secret_value() for key in settings.http.state_keys)
+        self.server = self._hosted(backend, 0)
         self.serving = asyncio.Event()
         self._routed_backend_for = routed_backend_for
         self._first_request = first_request
-        self._target_alone = TargetAlone(backend)
+        self.target_alone = TargetAlone(backend)
         self._routed: list[tuple[HostedServer, Held[Any]]] = []
 
     @asynccontextmanager
@@ -77,7 +78,7 @@ class Run:
                     routed.backend.enter_stdio()
             server.compile(additions, roster.active, _with_states(target_state, states))
             server.add_extensions(roster.active, methods)
-            self._target_alone.follow(server)
+            self.target_alone.follow(server)
             if server.routed and not (server.get_tool_input_schema or backend.has_handler("tools/list")):
                 server.get_tool_input_schema = lambda name: None  # Or HTTP would list another backend's tools.
             self.serving.set()
@@ -87,7 +88,7 @@ class Run:
         if self.serving.is_set():
             raise HostError("A backend can be opened only while the host starts. Open it in the lifespan.")
         if target is None:
-            return RoutedBackend(self._target_alone)
+            return RoutedBackend(self.target_alone)
         if guards := self.backend.inner_guards():
             raise HostError(
                 f"the target has {guards}, which would not see the calls that another backend answers. "
@@ -100,10 +101,14 @@ class Run:
                 "Move it to the main target, or run that server apart and name its URL"
             )
         held = Held(partial(self._lifespan_of, backend), partial(_backend_crashed, backend))
-        self._routed.append((server := HostedServer(backend), held))
+        self._routed.append((server := self._hosted(backend, len(self._routed) + 1), held))
         if not backend.relays:  # Upstreams start side by side, and behind stdio they wait for the client.
             await held.value()
         return RoutedBackend(server)
+
+    def _hosted(self, backend: Backend, number: int) -> HostedServer:
+        """Each backend gets keys of its own, so that it is never handed a `requestState` that another wrote."""
+        return HostedServer(backend, [f"{number}:{key}" for key in self._state_keys])
 
     async def tool_names(self) -> set[str] | None:
         """The target's and the extensions'. None where only a request can tell, as when an extension routes."""

@@ -4,11 +4,12 @@ import difflib
 import json
 import logging
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
+from mcp import MCPError
 from mcp.server.apps import EXTENSION_ID, Visibility, client_supports_apps
 from mcp.server.extension import ResourceBinding
 from pydantic import Field, PlainValidator, PrivateAttr
@@ -60,7 +61,7 @@ class Apps(Extension):
     @intercept("tools/list")
     async def describe_tools(self, ctx: Context, call_next: CallNext) -> dict[str, Any]:
         page = await call_next(ctx)
-        self._check_listing(page)
+        await self._check_listing(page)
         ours = self.views.keys() | self.visibility.keys()
         tools = [self._described(tool) if tool["name"] in ours else tool for tool in page["tools"]]
         if not client_supports_apps(ctx):
@@ -89,13 +90,16 @@ class Apps(Extension):
             ui["visibility"] = list(self.visibility[name])
         return tool | {"_meta": meta}
 
-    def _check_listing(self, page: dict[str, Any]) -> None:
+    async def _check_listing(self, page: dict[str, Any]) -> None:
         """Only logs: this client's list may lack a tool that another's has."""
         if (listed := self._listed) is None:
             return
         listed.update(tool["name"] for tool in page["tools"])
         if page.get("nextCursor") is None:
             self._listed = None
+            if any(self._complaints(listed)):
+                with suppress(MCPError):  # This client has seen only one variant.
+                    listed |= await self.host.listed_tools()
             for complaint in self._complaints(listed):
                 logger.error("%s: %s", self.identifier, complaint)
 

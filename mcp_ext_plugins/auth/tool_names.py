@@ -3,11 +3,8 @@
 import difflib
 import logging
 from collections.abc import Collection
-from typing import Any
 
 from mcp import MCPError
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
-from mcp_types.version import LATEST_MODERN_VERSION
 
 from mcp_ext_core import Extension, HostError
 
@@ -25,20 +22,8 @@ def require_known(named: Collection[str], known: Collection[str]) -> None:
 
 
 async def require_listed(named: Collection[str], extension: Extension) -> None:
-    """For a server whose tools only a request can tell, such as an upstream."""
-    meta = {PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION, CLIENT_CAPABILITIES_META_KEY: {}}
-    known: set[str] = set()
-    params: dict[str, Any] = {"_meta": meta}
-    while True:
-        try:
-            page = await extension.host.call("tools/list", params, _ignore)
-        except MCPError as error:  # A guard may refuse a request that has no caller.
-            return logger.warning("The names in tool_scopes are unchecked, since tools/list failed: %s", error.message)
-        known.update(tool["name"] for tool in page["tools"])
-        if page.get("nextCursor") is None:
-            return require_known(named, known)
-        params = {"_meta": meta, "cursor": page["nextCursor"]}
-
-
-async def _ignore(method: str, params: object) -> None:
-    pass
+    """For tools that only a request can tell, such as those of an upstream or of variants."""
+    try:
+        require_known(named, await extension.host.listed_tools())
+    except MCPError as error:  # A variant that is down must not take the others with it.
+        logger.warning("The names in tool_scopes are not checked, since a server did not list its tools: %s", error)
