@@ -13,6 +13,7 @@ OFFICIAL_IDS = {
     "skills": "io.modelcontextprotocol/skills",
     "auth": "io.modelcontextprotocol/enterprise-managed-authorization",
 }
+AUTHORIZATION_IDS = (OFFICIAL_IDS["auth"], "io.modelcontextprotocol/oauth-client-credentials")
 
 
 def broken_rule(identifier: str) -> str | None:

@@ -9,7 +9,7 @@ from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.config import Config, ConfigPath
 from mcp_ext_core.registry.discovery import installed_entries
 from mcp_ext_core.registry.entry import Entry
-from mcp_ext_core.registry.ids import broken_rule
+from mcp_ext_core.registry.ids import AUTHORIZATION_IDS, broken_rule
 from mcp_ext_core.registry.metadata import normalize
 from mcp_ext_core.registry.names import not_installed, resolve_id, resolve_id_to_turn_off, resolve_rival
 from mcp_ext_core.registry.record import Record, read_record
@@ -42,8 +42,10 @@ def select(
 
 
 def is_outside_only(entry: Entry, config: Config) -> bool:
-    only = config.only
-    return only is not None and not entry.critical and not any(fnmatchcase(entry.id, glob) for glob in only)
+    """A list that forgets a policy or authorization must not open the server."""
+    if (only := config.only) is None or entry.critical or entry.id in AUTHORIZATION_IDS:
+        return False
+    return not any(fnmatchcase(entry.id, glob) for glob in only)
 
 
 @dataclass
