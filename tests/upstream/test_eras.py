@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.hosts import config_file
 from tests.upstream.puppet import META
 from tests.upstream.stage import (
     ASKABLE,
@@ -124,6 +125,20 @@ def test_a_call_whose_question_gets_no_answer_is_cancelled(stage):
         asked = client.result(method, params)
         stage.heard("notifications/cancelled", requestId=stage.heard("tools/call")["id"])
         assert "expired" in client.request(method, params | answering(asked))["error"]["message"]
+
+
+def test_a_question_outlives_the_other_call_that_carried_it(stage, tmp_path):
+    config = config_file(tmp_path, "upstream.answer_within = 0.05")
+    with over_stdio(stage.command("old"), "auto", "--config", config, capabilities=ASKABLE) as client:
+        gate, never = stage.gate(), stage.gate()
+        asking = client.start(*call(*gate.steps, elicit("Sure?")))
+        gate.wait()
+        bystander = client.start(*call(*never.steps))
+        never.wait()
+        gate.open()
+        assert client.reply_to(bystander)["result"]["resultType"] == "input_required"  # Which is left to expire.
+        assert client.reply_to(asking)["result"]["resultType"] == "input_required"
+        never.open()
 
 
 def test_a_question_that_the_client_cannot_take_is_refused(old_url):

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from mcp.server.extension import ToolBinding
 from mcp_types import ElicitResult
 
-from mcp_ext_core import Extension, Upstream, connect, intercept
+from mcp_ext_core import Extension, Host, Upstream, connect, intercept
 from tests.support.hosts import config_file, hosting, listening
 from tests.support.wire import HttpClient
+from tests.upstream.puppet import META
 from tests.upstream.stage import call, elicit, over_http, seen, serving
 
 JSON = st.recursive(
@@ -41,6 +42,13 @@ def test_an_extension_adds_to_the_upstream_and_takes_nothing_away(stage, era, mo
         assert client.result("tools/call", {"name": "today"})["content"][0]["text"] == "Monday"
         result = client.result(*call(["reply", {"result": {"content": [], "x-own": 1}}]))
         assert (result["x-own"], result["x-stamp"]) == (1, True)
+
+
+def test_with_tasks_on_a_clients_calls_reach_the_same_process_as_its_other_requests(stage, era):
+    app = Host(stage.command(era), enable="tasks").asgi()
+    with listening(app) as url, over_http(url, "auto", capabilities={"extensions": {f"{META}tasks": {}}}) as client:
+        client.result(*call())
+        assert stage.heard("tools/call")["by"] == client.result("org.puppet/run")["structuredContent"]["by"]
 
 
 async def test_the_sdks_client_lists_calls_and_answers(stage, era, mode):

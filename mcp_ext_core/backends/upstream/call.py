@@ -28,6 +28,8 @@ class Call:
         """As the upstream knows it."""
         self.questions: dict[str, JSONRPCRequest] = {}
         """The upstream's open questions, for a client that is asked in rounds."""
+        self.possible_askers: set[Call] = set()
+        """Its client's calls that were running when its questions came, which do not say whose they are."""
         self.is_parked = False
         self.start_when_answered: Callable[[], Awaitable[None]] | None = None
         self.waits_for_task = False
@@ -78,6 +80,14 @@ class Call:
 
     def stop_stalling(self) -> None:
         _wake(self._room)
+
+
+def ask_through_one_of(calls: list[Call], questions: dict[str, JSONRPCRequest]) -> None:
+    """Make the questions a round of the newest call that is not in one already."""
+    call = min(reversed(calls), key=lambda call: call.is_parked)
+    call.possible_askers.update(calls)
+    call.questions |= questions
+    call.put(next(iter(questions.values())))
 
 
 def _wake(waiter: asyncio.Future[None] | None) -> None:

@@ -15,6 +15,7 @@ from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, M
 from mcp_ext_core import sdk
 from mcp_ext_core.extension.context import Context
 from mcp_ext_core.extension.principal import owner_of
+from mcp_ext_core.registry.ids import OFFICIAL_IDS
 
 LOG_LEVELS: tuple[str, ...] = get_args(LoggingLevel)
 QUESTIONS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
@@ -63,8 +64,19 @@ class Profile:
 
     @cached_property
     def key(self) -> tuple[object, str, str]:
-        """Clients with different keys never share a process."""
-        return self.principal, self.version, json.dumps(self.capabilities, sort_keys=True) if self.capabilities else ""
+        """Clients with different keys never share a process.
+
+        Tasks does not count: it takes itself out of a client's calls, which belong with that client's other requests.
+        """
+        capabilities = self.capabilities_less_tasks
+        return self.principal, self.version, json.dumps(capabilities, sort_keys=True) if capabilities else ""
+
+    @property
+    def capabilities_less_tasks(self) -> dict[str, Any]:
+        capabilities = dict(self.capabilities)
+        if isinstance(extensions := capabilities.get("extensions"), dict):
+            capabilities["extensions"] = {key: item for key, item in extensions.items() if key != OFFICIAL_IDS["tasks"]}
+        return capabilities
 
     @property
     def can_be_asked(self) -> bool:

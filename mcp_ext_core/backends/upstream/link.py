@@ -31,10 +31,9 @@ from mcp_types import (
 )
 from mcp_types.version import LATEST_MODERN_VERSION
 
-from mcp_ext_core.backends.upstream.call import Call
+from mcp_ext_core.backends.upstream.call import Call, ask_through_one_of
 from mcp_ext_core.backends.upstream.callers import Profile
 from mcp_ext_core.backends.upstream.channel import Channel, SessionGoneError
-from mcp_ext_core.registry.ids import OFFICIAL_IDS
 from mcp_ext_core.transports import wire
 
 _NO_HEADERS: Mapping[str, str] = {}
@@ -137,8 +136,9 @@ class Link:
         call.stop_stalling()
         self.by_progress_token.pop(call.progress_token, None)
         self.wanting_privacy.discard(call)
-        for question in call.questions.values():
-            self.refuse(question, "The call that this was asked for has ended")
+        if call.questions:
+            self._hand_on_questions(call)
+        call.possible_askers.clear()
         if self.calls.pop(call.id, None) and self.greeting:
             if call.task_id:  # Cancelling the wait alone would leave the task running.
                 params = {"taskId": call.task_id}
@@ -149,6 +149,14 @@ class Link:
         if call.caller:
             self.last_used = time.monotonic()
         self.on_freed()
+
+    def _hand_on_questions(self, ended: Call) -> None:
+        """They may be another call's, which must not fail because this one was cancelled."""
+        if others := [call for call in self.working if call in ended.possible_askers and call is not ended]:
+            return ask_through_one_of(others, ended.questions)
+        for question in ended.questions.values():
+            self.refuse(question, "The call that this was asked for has ended")
+        return None
 
     def refuse(self, question: JSONRPCRequest, reason: str, code: int = INTERNAL_ERROR) -> None:
         self.send(wire.error_reply(question.id, code, reason))
@@ -166,11 +174,8 @@ class Link:
         """`params` with what each 2026-07-28 request says of its client."""
         capabilities = dict(self.profile.capabilities)
         if not self.profile.is_modern:  # It can take neither form of task from such a server.
+            capabilities = self.profile.capabilities_less_tasks
             capabilities.pop("tasks", None)
-            if isinstance(extensions := capabilities.get("extensions"), dict):
-                capabilities["extensions"] = {
-                    key: item for key, item in extensions.items() if key != OFFICIAL_IDS["tasks"]
-                }
         envelope = {
             PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
             CLIENT_CAPABILITIES_META_KEY: capabilities,

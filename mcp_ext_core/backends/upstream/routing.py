@@ -17,7 +17,7 @@ from mcp_types import (
 from mcp_types.methods import INPUT_REQUIRED_METHODS
 
 from mcp_ext_core import sdk
-from mcp_ext_core.backends.upstream.call import Call
+from mcp_ext_core.backends.upstream.call import Call, ask_through_one_of
 from mcp_ext_core.backends.upstream.callers import QUESTIONS, Caller
 from mcp_ext_core.backends.upstream.channel import LostAnswerError
 from mcp_ext_core.backends.upstream.group import Group
@@ -120,9 +120,7 @@ class Router:
             link.refuse(question, "The client does not support this request", METHOD_NOT_FOUND)
         elif rounds := [call for call in calls if call.method in (*INPUT_REQUIRED_METHODS, "tasks/result")]:
             link.knows_roots |= question.method == "roots/list"
-            call = min(reversed(rounds), key=lambda call: call.is_parked)
-            call.questions[_key(question.id)] = question
-            call.put(question)
+            ask_through_one_of(rounds, {_key(question.id): question})
         elif link.is_private and question.method == "roots/list":
             self._group.held_questions[_key(question.id)] = question
         else:
