@@ -10,24 +10,24 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from mcp_ext_core.collector import long_lived
 from mcp_ext_core.registry.metadata import skip_unreadable_entry_points
 
 skip_unreadable_entry_points()  # Before the SDK's import, which one such file would fail.
-# ruff: noqa: E402
-
-from mcp_ext_core.cli.checking import declarations
-from mcp_ext_core.cli.checking.findings import Finding, Level, without_disabling
-from mcp_ext_core.cli.checking.supervisor import Job
-from mcp_ext_core.cli.checking.trial import Trial
-from mcp_ext_core.cli.checking.witness import Witness
-from mcp_ext_core.cli.signatures import options_of
-from mcp_ext_core.dispatch.loading import LeftOutError, import_entry, is_client_half, load_alone
-from mcp_ext_core.dispatch.roster import Roster
-from mcp_ext_core.errors import describe
-from mcp_ext_core.registry.config import Config
-from mcp_ext_core.registry.entry import Entry
-from mcp_ext_core.registry.metadata import trusted_imports
-from mcp_ext_core.registry.selection import select
+with long_lived():
+    from mcp_ext_core.cli.checking import declarations
+    from mcp_ext_core.cli.checking.findings import Finding, Level, without_disabling
+    from mcp_ext_core.cli.checking.supervisor import Job
+    from mcp_ext_core.cli.checking.trial import Trial
+    from mcp_ext_core.cli.checking.witness import Witness
+    from mcp_ext_core.cli.signatures import options_of
+    from mcp_ext_core.dispatch.loading import LeftOutError, import_entry, is_client_half, load_alone
+    from mcp_ext_core.dispatch.roster import Roster
+    from mcp_ext_core.errors import describe
+    from mcp_ext_core.registry.config import Config
+    from mcp_ext_core.registry.entry import Entry
+    from mcp_ext_core.registry.metadata import trusted_imports
+    from mcp_ext_core.registry.selection import select
 
 _SLOW_IMPORT_SECONDS = 1.0
 
