@@ -4,6 +4,7 @@ import asyncio
 import base64
 import codecs
 import json
+import math
 import re
 import tempfile
 import time
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import httpx2
+from anyio.from_thread import start_blocking_portal
 from jwt import get_algorithm_by_name
 from jwt.utils import base64url_decode, base64url_encode
 from mcp import MCPError
@@ -84,7 +86,7 @@ def framing():
             except wire.MalformedError as error:
                 json.loads(wire.encode(error.reply))
             else:
-                given, passed_on = json.loads(line), json.loads(encoded := wire.encode(message))
+                given, passed_on = json.loads(line, parse_float=_finite), json.loads(encoded := wire.encode(message))
                 assert b"\n" not in encoded
                 assert all(passed_on[key] == given[key] for key in passed_on.keys() - {"error"})
 
@@ -131,6 +133,9 @@ def ids():
     b'\xef\xbb\xbf[limits]\nmessage_size = "1.5 MiB"\nrequests_in_flight = 5\nstart = "PT1H"\ndrain = "1h30m"\n',
     b'http = { allowed_hosts = ["a"], max_sessions = 1, session_idle = 1.5e3 }\nlimits.message_size = 1e3',
     b'[upstream]\nurl = "http://a:1/b?key=c"\nheaders = { A = "b" }\ncwd = "~/a"\nidle = "P1Y2W"\n',
+    b'upstream.cwd = "~nobody-has-this-name/a"\nextensions.tasks.store = "~\\u0000"',
+    b"limits.requests_in_flight = " + b"9" * 5000,
+    b"upstream.env = " + b"[" * 101 + b"]" * 101,
     b'[extensions.tasks]\nstore = "~/a.db"\nttl = "2w"\nmodes = { a = "always" }\nrerun = ["a"]\nmax_runs = 2\n',
     b'[[extensions.variants.variants]]\nid = "a"\ndescription = "d"\ntarget.command = ["a"]\nhints = { a = "b" }\n',
 )
@@ -198,12 +203,18 @@ def authorization():
         if token := reply.json().get("access_token"):
             assert (await http.post("/mcp", headers=setting.bearer(token))).status_code == 415, "It is not let in"
 
-    with tempfile.TemporaryDirectory() as folder, identity_provider() as provider, asyncio.Runner() as runner:
+    with tempfile.TemporaryDirectory() as folder, identity_provider() as provider, start_blocking_portal() as portal:
         (pem := Path(folder, "key.pem")).write_bytes(setting.public_pem(key := new_key()))
         clients = {"id": setting.ROBOT[0], "secret": setting.ROBOT[1]}, {"id": "signer", "public_key": pem}
         app = hosting(setting.enterprise(provider, signing_key=setting.KEY), setting.machines(*clients)).asgi()
         http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
-        yield lambda data: runner.get_loop().run_until_complete(ask(sum(data[:1]) % 6, data[1:]))
+        with portal.wrap_async_context_manager(app.lifespan()):
+            yield lambda data: portal.call(ask, sum(data[:1]) % 6, data[1:])
+
+
+def _finite(text):
+    """As in JavaScript, a number that no float can hold is passed on as null."""
+    return number if math.isfinite(number := float(text)) else None
 
 
 def _json_object(data):

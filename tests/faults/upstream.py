@@ -42,7 +42,7 @@ class Server:
 
     def receive(self, message):
         match message:
-            case {"method": "tools/call"}:
+            case {"method": "tools/call" | "com.example/call"}:
                 self.call(message)
             case {"method": "tools/list"}:
                 tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]

@@ -1,6 +1,7 @@
 """python -m tests.faults.soak --requests 1000000"""
 
 import asyncio
+import signal
 import sys
 import tempfile
 import time
@@ -22,6 +23,7 @@ from tests.support.postgresql import running_cluster
 @click.option("--seed", default=1, help="For what is sent and killed. The timing is never the same.")
 def main(requests, rounds, minutes, seed):
     """Send mixed requests to real hosts while their upstreams, a worker and the database are killed."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that all that was started is ended.
     judge, start = Judge(), time.monotonic()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -31,7 +33,7 @@ def main(requests, rounds, minutes, seed):
         soak = Soak(deployment, judge, seed)
         try:
             uvloop.run(asyncio.wait_for(soak.run(requests, rounds), minutes * 60))
-        except TimeoutError:
+        except* TimeoutError:
             judge.fail("The time ran out")
         finally:
             for name, log in deployment.logs().items() if judge.failures or sys.exception() else ():

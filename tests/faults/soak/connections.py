@@ -27,6 +27,11 @@ def answer_to(question):
     return {"action": "accept", "content": {"word": question["params"]["message"]}}
 
 
+def _settle(future, message):
+    if not future.cancelled():  # As all are when the run is given up.
+        future.set_result(message)
+
+
 class Exchange:
     """One request, and all that comes back for it."""
 
@@ -80,7 +85,7 @@ class Client:
             case {"method": "notifications/cancelled"}:  # A question whose upstream has died.
                 pass
             case {"id": request_id} if exchange := self.pending.pop(request_id, None):
-                exchange.answer.set_result(message)
+                _settle(exchange.answer, message)
                 exchange.has_begun.set()
             case {"id": request_id} if request_id in self.cancelled:  # It crossed the cancellation.
                 self.cancelled.remove(request_id)
@@ -122,12 +127,15 @@ class Pipes(Client, asyncio.Protocol):
             *lines, self._rest = self._rest.split(b"\n")
             for message in map(from_json, lines):
                 if message.get("id", 0) is None and self._refusals:
-                    self._refusals.popleft().set_result(message)
+                    _settle(self._refusals.popleft(), message)
                 else:
                     self.receive(message)
 
     def connection_lost(self, exc):
         self.ended.set()
+        for exchange in self.pending.values():
+            if not exchange.answer.done():
+                exchange.answer.set_exception(EOFError(f"{self.name} has ended"))
 
 
 class Http(Client):
@@ -230,7 +238,7 @@ class Socket(asyncio.Protocol):
         if self.exchange and message:
             self._client.receive(message)
         self.last_used = time.monotonic()
-        self.response.set_result(message)
+        _settle(self.response, message)
 
     def connection_lost(self, exc):
         if self.exchange and self.exchange.id in self._client.pending:

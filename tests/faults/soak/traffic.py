@@ -6,7 +6,7 @@ import time
 from collections import deque
 
 from tests.faults.soak.connections import Http, answer_to
-from tests.faults.soak.deployment import MESSAGE_SIZE
+from tests.faults.soak.deployment import MESSAGE_SIZE, STDIO_VERSIONS
 from tests.faults.upstream import MODERN, TOOLS
 
 PATIENCE = 60
@@ -48,15 +48,13 @@ class Traffic:
         self._tags = itertools.count()
 
     async def act(self, client, action=None):
-        """Returns whether the client is fit to go on."""
         action = action or self._chance.choices(self._actions, cum_weights=self._weights)[0]
         try:
             async with asyncio.timeout(PATIENCE):
                 await action(client)
         except TimeoutError:
             self._judge.fail(f"{client.name} left a request unanswered", action.__name__)
-            return False
-        return True
+            raise
 
     async def call(self, client, tool="call", **arguments):
         since, exchange = time.monotonic(), await self._start_call(client, tool, arguments)
@@ -104,7 +102,9 @@ class Traffic:
     async def cancel(self, client):
         """Either a call that would never end, or one that is just about to."""
         arguments = {"progress": 1} | self._chance.choice([{"holds": True}, {"seconds": 0.002}])
-        since, exchange = time.monotonic(), await self._start_call(client, "plain", arguments)
+        # An older upstream's questions come as rounds of any tool call, and one that never ends cannot be seen through.
+        method = "com.example/call" if STDIO_VERSIONS.get(client.name) == MODERN else "tools/call"
+        since, exchange = time.monotonic(), await self._start_call(client, "plain", arguments, method)
         await exchange.has_begun.wait()
         if exchange.answer.done():
             return await self._see_through(client, exchange, since)
@@ -173,9 +173,9 @@ class Traffic:
         self._judge.counts[f"request: {client.name}, {client.version}"] += 1
         return client.start(method, params)
 
-    def _start_call(self, client, tool, arguments):
+    def _start_call(self, client, tool, arguments, method="tools/call"):
         params = {"name": tool, "arguments": {"tag": f"é{next(self._tags)}", **arguments}}
-        return self._start(client, "tools/call", params)
+        return self._start(client, method, params)
 
     async def _see_through(self, client, exchange, since):
         """An older upstream's question may come back as a round of any call of this client."""
