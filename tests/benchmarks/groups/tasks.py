@@ -1,6 +1,8 @@
 """Tasks, synced to disk, beside fastmcp-tasks in memory; and what Tasks costs beside the host without it."""
 
+import asyncio
 import json
+from dataclasses import replace
 from time import perf_counter, sleep
 
 from ..driver.wire import MODERN, TIMEOUT, Call, Exchange, require
@@ -78,12 +80,20 @@ def task_rate(at_once):
 
 
 def fill(lab, program, era):
-    """Through the server itself, once for each lab."""
-    if program is FULL and not (filled := lab.folder(program) / "filled").exists():
+    """With copies of a task that the server has run, once for each lab."""
+
+    async def copy(task_id):
+        from mcp_ext_plugins.tasks.stores import open_store
+        from mcp_ext_plugins.tasks.task import new_id
+
+        async with open_store(file) as store:
+            task = await store.get(task_id)
+            for _ in range(STORED // 1000):
+                await asyncio.gather(*(store.add(replace(task, id=new_id())) for _ in range(1000)))
+
+    if program is FULL and not (file := lab.folder(program) / "tasks.db").exists():
         with lab.fresh_client(program, era) as client:
-            for _ in range(STORED // 100):
-                start_tasks(client, "add_later", 100)
-        filled.touch()
+            asyncio.run(copy(*run_tasks(client, 1)))
 
 
 def get_rate(in_flight):
