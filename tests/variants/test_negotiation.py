@@ -159,9 +159,12 @@ async def test_a_principal_who_sees_no_variant_gets_no_list_and_not_the_main_tar
 
 async def test_a_sessions_variants_stay_as_they_were_offered():
     shown = [True]
-    async with connect(host_of("a", variant("b", visible=lambda _: bool(shown))), mode="legacy") as client:
+    host = host_of("a", variant("b", visible=lambda _: bool(shown)))
+    async with connect(host, mode="legacy") as client:
         shown.clear()
         assert await call(client, "b") == "b"
+        async with connect(host, mode="legacy") as later:
+            assert offered(later) == ["a"]
 
 
 def greeter(greeting):

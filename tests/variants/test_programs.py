@@ -13,9 +13,9 @@ from mcp_types import ElicitResult
 
 from mcp_ext_core import Upstream, connect
 from mcp_ext_plugins.tasks import Tasks, TasksClient
-from mcp_ext_plugins.variants import VariantsClient, active_variant
+from mcp_ext_plugins.variants import META_KEY, VariantsClient, active_variant
 from tests.support import node
-from tests.support.hosts import config_file, listening
+from tests.support.hosts import config_file, error_of, listening
 from tests.support.processes import MCP_EXT, serving
 from tests.support.wire import StdioClient
 from tests.variants.support import ID, host_of, offered, selecting, until, variant
@@ -113,3 +113,11 @@ async def test_a_task_that_is_run_again_stays_in_the_variant_of_its_header(tmp_p
     async with connect(make_host(), TasksClient()) as client:
         assert (await client.extension(TasksClient).wait(handle.task_id)).content[0].text == "done"
     assert runs == ["b", "b"]
+
+
+async def test_a_task_in_an_invalid_variant_fails_with_the_proposals_error(tmp_path):
+    async with connect(
+        host_of("a", beside=[Tasks(store=tmp_path / "tasks.db", modes={"who": "always"})]), TasksClient()
+    ) as client:
+        error = await error_of(client.call_tool("who", meta={META_KEY: "b"}))
+    assert (error.code, error.message, error.data["requestedVariant"]) == (-32602, "Invalid server variant", "b")
