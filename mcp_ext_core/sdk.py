@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import anyio.lowlevel
 from mcp import MCPError, ServerSession
@@ -59,8 +59,6 @@ __all__ = [
     "with_cache_hint",
     "wrap_output_schema",
 ]
-
-Copied = TypeVar("Copied")
 
 
 def low_level(server: "MCPServer[Any] | FastMCP[Any]") -> Server[Any]:
@@ -125,13 +123,6 @@ def session_on(channel: DispatchContext[Any], ctx: ServerRequestContext[Any, Any
     return ServerSession(channel, ctx.session._connection, request_meta=ctx.meta)
 
 
-def _copied(original: Copied, **changes: Any) -> Copied:
-    """`copy` and `dataclasses.replace` take several times as long, which shows on every routed call."""
-    copied = object.__new__(type(original))
-    copied.__dict__ = original.__dict__ | changes
-    return copied
-
-
 def with_outgoing(
     ctx: ServerRequestContext[Any, Any], middleware: SendMiddleware[Any]
 ) -> ServerRequestContext[Any, Any]:
@@ -139,12 +130,18 @@ def with_outgoing(
 
     Unlike the SDK's `OutgoingMiddleware` it takes no lock, so a function that waits before `send` can reorder messages.
     """
-    return _copied(ctx, session=_copied(ctx.session, _layers=((middleware, ctx), *ctx.session._layers)))
+    # `copy` and `dataclasses.replace` take several times as long, which shows on every routed call.
+    inner, session = object.__new__(type(ctx)), object.__new__(type(ctx.session))
+    inner.__dict__, session.__dict__ = ctx.__dict__.copy(), ctx.session.__dict__.copy()
+    inner.session, session._layers = session, ((middleware, ctx), *session._layers)
+    return inner
 
 
 def with_state(ctx: ServerRequestContext[Any, Any], state: Any) -> ServerRequestContext[Any, Any]:
-    lifespan_context, extension_states = split_state(state)
-    return _copied(ctx, lifespan_context=lifespan_context, _extension_states=extension_states)
+    inner = object.__new__(type(ctx))  # As in `with_outgoing`.
+    inner.__dict__ = ctx.__dict__.copy()
+    inner.lifespan_context, inner._extension_states = split_state(state)
+    return inner
 
 
 def handling(view: Server[Any], target: Server[Any]) -> Callable[[ServerRequestContext[Any, Any]], Awaitable[Any]]:

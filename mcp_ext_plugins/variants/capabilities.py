@@ -40,14 +40,14 @@ def promises(capabilities: Mapping[str, Any], method: str) -> bool:
     return any(name in capabilities and (not flag or capabilities[name].get(flag)) for name, _, flag in paths)
 
 
-async def answer_as_empty(ctx: Context) -> dict[str, Any]:
+async def answer_as_empty(ctx: Context, variant_id: str) -> dict[str, Any]:
     """For a method of `NEEDS` that another variant has made the server promise."""
     params = ctx.params or {}
     match ctx.method:
         case "tools/call" | "prompts/get":
-            raise unknown(ctx.method.partition("s/")[0], params["name"])
+            raise unknown(ctx.method.partition("s/")[0], params["name"], variant_id)
         case "resources/read":
-            raise unknown("resource", params["uri"])
+            raise unknown("resource", params["uri"], variant_id)
         case "tools/list" | "prompts/list" | "resources/list":
             return {ctx.method.removesuffix("/list"): []}
         case "resources/templates/list":

@@ -53,8 +53,7 @@ class Catalog:
         self._rank = rank
         self._cap = cap
         self._offers: dict[object, Offer] = {}
-        self.usual_offer: Offer | None = None
-        """For a request with no hints, if it is the same for everyone and has been made."""
+        self.depends_on_caller = bool(self._restricted or rank)
 
     async def offer(self, sent_hints: object) -> Offer:
         """Without sessions each request needs it, so it is remembered by all that it depends on."""
@@ -64,8 +63,6 @@ class Catalog:
             offer = await self._make_offer(VariantHints.read(sent_hints), set(hidden))
             if len(self._offers) >= _REMEMBERED_OFFERS:
                 del self._offers[next(iter(self._offers))]  # The one that was unused for longest.
-            if not (sent_hints or self._restricted or self._rank):
-                self.usual_offer = offer
         return self._offers.setdefault(key, offer)
 
     async def _make_offer(self, hints: VariantHints, hidden: set[str]) -> Offer:

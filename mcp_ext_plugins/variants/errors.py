@@ -22,10 +22,10 @@ def invalid_variant(requested: object, available: Collection[str]) -> MCPError:
     return MCPError(INVALID_PARAMS, INVALID_VARIANT, data)
 
 
-def unknown(kind: str, name: object) -> MCPError:
+def unknown(kind: str, name: object, variant_id: str) -> MCPError:
     """The hint is the same whether or not another variant has it, so it gives no hidden one away."""
     data = {"hint": f"This {kind} may be available in other variants"} | ({"uri": name} if kind == "resource" else {})
-    return MCPError(INVALID_PARAMS, f"Unknown {kind}: {name}", data)
+    return MCPError(INVALID_PARAMS, f"Unknown {kind}: {name}", {**data, "activeVariant": variant_id})
 
 
 def says_unknown_tool(result: Mapping[str, Any], name: str) -> bool:

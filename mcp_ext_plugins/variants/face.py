@@ -53,32 +53,32 @@ class Face:
 
     async def answer(self, ctx: Context, call_next: CallNext) -> dict[str, Any]:
         """Results are edited in place, which spares them a second validation."""
-        method = ctx.method
-        tool = (ctx.params or {})["name"] if method == "tools/call" else None
-        if self._edits_tools and tool is not None and not self.variant.has_tool(tool):
-            raise unknown("tool", tool)
+        if self._edits_tools and ctx.method == "tools/call" and not self.variant.has_tool(_tool_of(ctx)):
+            raise unknown("tool", _tool_of(ctx), self.id)
         answer = call_next if self.is_view else self.backend.answer
         token = _active.set(self.id)
         try:
-            result = await (self._list(ctx, answer) if method in LISTS else answer(ctx))
+            result = await (self._list(ctx, answer) if ctx.method in LISTS else answer(ctx))
         finally:
             _active.reset(token)
-        if tool is not None and result.get("isError") and says_unknown_tool(result, tool):
-            raise unknown("tool", tool)
-        if result.get("resultType") == "input_required" and method in INPUT_REQUIRED_METHODS:
+        if result.get("isError") and ctx.method == "tools/call" and says_unknown_tool(result, _tool_of(ctx)):
+            raise unknown("tool", _tool_of(ctx), self.id)
+        if result.get("resultType") == "input_required" and ctx.method in INPUT_REQUIRED_METHODS:
             result["requestState"] = tokens.bind(self.id, result.get("requestState"))
         if "ttlMs" in result and "cacheScope" in result:  # No client's cache is keyed by variant.
             result.update(ttlMs=0, cacheScope="private")
-        if "nextCursor" in result and method.endswith("/list") and isinstance(result["nextCursor"], str):
+        if "nextCursor" in result and ctx.method.endswith("/list") and isinstance(result["nextCursor"], str):
             result["nextCursor"] = tokens.bind(self.id, result["nextCursor"])
-        if self._edits_tools and method == "tools/list":
-            self._edit_tools(result, is_first_page=(ctx.params or {}).get("cursor") is None)
         return result
 
     async def _list(self, ctx: Context, answer: CallNext) -> dict[str, Any]:
         token, declared = get_access_token(), ctx.meta and ctx.meta.get(CLIENT_CAPABILITIES_META_KEY)
-        asked = self.id, (ctx.params or {}).get("cursor"), ctx.protocol_version, declared, token and token.token
-        return await self._lists.page(self.backend, ctx.method, asked, partial(answer, ctx), _seconds_shareable)
+        cursor = (ctx.params or {}).get("cursor")
+        asked = self.id, cursor, ctx.protocol_version, declared, token and token.token
+        page = await self._lists.page(self.backend, ctx.method, asked, partial(answer, ctx), _seconds_shareable)
+        if self._edits_tools and ctx.method == "tools/list":
+            self._edit_tools(page, is_first_page=cursor is None)
+        return page
 
     def forget_lists(self, notification: str | None = None) -> None:
         """Also those of the backend's other variants."""
@@ -118,6 +118,10 @@ class Face:
             for tool in page["tools"]
             if variant.has_tool(tool["name"])
         ]
+
+
+def _tool_of(call: Context) -> str:
+    return str((call.params or {})["name"])
 
 
 def _seconds_shareable(page: dict[str, Any]) -> float:

@@ -1,6 +1,6 @@
 """From a message to the variant that answers it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,8 @@ from mcp_ext_plugins.variants.protocol import HEADER, IDENTIFIER, META_KEY
 from mcp_ext_plugins.variants.visit import Visit
 
 _FOR_THE_HOST = frozenset({"ping", "notifications/cancelled", "notifications/initialized"})
+_SUBSCRIBING, _UNSUBSCRIBE = ("resources/subscribe", "subscriptions/listen"), "resources/unsubscribe"
+_ORDINARY = frozenset(capabilities.NEEDS) - {*_SUBSCRIBING, _UNSUBSCRIBE}
 
 
 class Router:
@@ -26,13 +28,18 @@ class Router:
         self._catalog = catalog
         self._background = background
         self._is_extension_method = is_extension_method
-        self._answerers = {
-            "resources/subscribe": self._subscribe,
-            "resources/unsubscribe": self._unsubscribe,
-            "subscriptions/listen": self._subscribe,
-        }
+        self._usual_visit: Visit | None = None
+        """Shared by the ordinary requests that have neither a session nor hints."""
 
-    async def route(self, ctx: Context, call_next: CallNext) -> Any:
+    def route(self, ctx: Context, call_next: CallNext) -> Awaitable[Any]:
+        """An ordinary request whose offer is at hand goes straight to its variant."""
+        if ctx.method in _ORDINARY:
+            visit = session_state(ctx).get(IDENTIFIER) or (None if hints_in(ctx) else self._usual_visit)
+            if visit:
+                return self._answer(visit, visit.offer.select(requested_in(ctx)), call_next, ctx)
+        return self._route_any(ctx, call_next)
+
+    async def _route_any(self, ctx: Context, call_next: CallNext) -> Any:
         method, requested = ctx.method, requested_in(ctx)
         if not self._catalog.faces:
             if requested is not None and ctx.request_id is not None:
@@ -40,29 +47,28 @@ class Router:
             return await call_next(ctx)
         if method in ("initialize", "server/discover"):
             return await self._advertise(ctx, call_next)
-        visit = session_state(ctx).get(IDENTIFIER)
-        if visit is None:
-            offer = None if (hints := hints_in(ctx)) else self._catalog.usual_offer
-            visit = Visit(offer or await self._catalog.offer(hints), self._background, is_session=False)
+        visit = session_state(ctx).get(IDENTIFIER) or await self._visit_without_session(ctx)
         if ctx.request_id is None:
             return await self._notification(ctx, call_next, visit, requested)
         if method not in capabilities.NEEDS and self._is_for_the_host(method):
             if requested is not None:
                 visit.offer.select(requested)
             return await call_next(_marked(ctx, visit, visit.offer.first_view))
-        if method == "resources/unsubscribe" and requested is None:
+        if method == _UNSUBSCRIBE and requested is None:
             requested = next((face.id for face in visit.subscribers((ctx.params or {})["uri"])), None)
         face = visit.offer.select(requested)
         if method == "logging/setLevel" and "logging" in self._capabilities(ctx, visit.offer):
             visit.log_level = (ctx.params or {})["level"]
             return {}
-        ctx = with_outgoing(face.unbind(ctx, visit.offer.faces), partial(visit.send, face))
-        try:
-            if method in self._answerers:
-                return await self._answerers[method](visit, face, call_next, ctx)
-            return await self._answer(visit, face, call_next, ctx)
-        except MCPError as error:
-            raise in_variant(error, face.id) from None
+        if method in _SUBSCRIBING:
+            return await self._subscribe(visit, face, call_next, ctx)
+        return await (self._unsubscribe if method == _UNSUBSCRIBE else self._answer)(visit, face, call_next, ctx)
+
+    async def _visit_without_session(self, ctx: Context) -> Visit:
+        offer = await self._catalog.offer(hints := hints_in(ctx))
+        if not (self._usual_visit or hints or self._catalog.depends_on_caller):
+            self._usual_visit = Visit(offer, self._background, is_session=False)
+        return Visit(offer, self._background, is_session=False)
 
     def _is_for_the_host(self, method: str) -> bool:
         return method in _FOR_THE_HOST or self._is_extension_method(method)
@@ -107,22 +113,22 @@ class Router:
         return None
 
     async def _answer(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
-        if visit.is_session and not visit.has_greeted(face):
+        ctx = with_outgoing(face.unbind(ctx, visit.offer.faces), partial(visit.send, face))
+        if visit.is_session and face not in visit.greeted:
             await visit.join(ctx, face)
         try:
             return await face.answer(ctx, call_next)
         except MCPError as error:
-            if error.code != METHOD_NOT_FOUND:
-                raise
-            if not capabilities.promises(self._capabilities(ctx, visit.offer), ctx.method):
-                raise
-        return await capabilities.answer_as_empty(ctx)
+            is_missing = error.code == METHOD_NOT_FOUND
+            if not (is_missing and capabilities.promises(self._capabilities(ctx, visit.offer), ctx.method)):
+                raise in_variant(error, face.id) from None
+        return await capabilities.answer_as_empty(ctx, face.id)
 
     async def _subscribe(self, visit: Visit, face: Face, call_next: CallNext, ctx: Context) -> dict[str, Any]:
         params, is_listening = ctx.params or {}, ctx.method == "subscriptions/listen"
         wanted = (params["notifications"].get("resourceSubscriptions") or ()) if is_listening else [params["uri"]]
         new = [uri for uri in wanted if face not in visit.subscribers(uri)]
-        await visit.subscribe(ctx, face, wanted)
+        await visit.subscribe(_marked(ctx, visit, face), face, wanted)
         is_kept = False
         try:
             result = await self._answer(visit, face, call_next, ctx)

@@ -22,7 +22,7 @@ _SEVERITY = {level: number for number, level in enumerate(get_args(LoggingLevel)
 
 
 class Visit:
-    """A session; or, where there are none, a single request."""
+    """A session. Where there are none, a single request; or many that neither subscribe nor set a log level."""
 
     def __init__(self, offer: Offer, background: Background, *, is_session: bool) -> None:
         self.offer = offer
@@ -30,11 +30,10 @@ class Visit:
         self.log_level = "debug"
         self.joined: dict[Face, asyncio.Task[None]] = {}
         """The variants that the session has used, each with its backend's greeting."""
+        self.greeted: set[Face] = set()
+        """Those whose greeting is over."""
         self._background = background
         self._subscriptions: dict[str, dict[Face, Subscription]] = {}
-
-    def has_greeted(self, face: Face) -> bool:
-        return face in self.joined and self.joined[face].done()
 
     async def join(self, ctx: Context, face: Face) -> None:
         """Tell a backend of the session when it is first used, so that an unused upstream need not be started."""
@@ -42,6 +41,7 @@ class Visit:
             shared = next((task for other, task in self.joined.items() if other.backend is face.backend), None)
             greeting = self.joined[face] = shared or self._background.start(self._greet(ctx, face))
         await asyncio.wait([greeting])
+        self.greeted.add(face)
 
     async def _greet(self, ctx: Context, face: Face) -> None:
         if "logging" in face.backend.capabilities(ctx.protocol_version):
@@ -52,7 +52,7 @@ class Visit:
 
     async def subscribe(self, ctx: Context, face: Face, uris: Collection[str]) -> None:
         if (missing := await face.missing_resource(ctx, uris)) is not None:
-            raise unknown("resource", missing)
+            raise unknown("resource", missing, face.id)
         for uri in uris:
             self._subscriptions.setdefault(uri, {}).setdefault(face, Subscription(ctx, face, uri, self._background))
 
