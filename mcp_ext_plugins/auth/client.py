@@ -20,7 +20,7 @@ class _OAuthClient(Credentials, ClientExtension):
         identifier: ClassVar[str]
 
     scopes: Scopes = ()
-    """By default, all that the server will grant."""
+    """All that it asks for. No user is there to approve what a server suggests, so the SDK adds none."""
 
     _store: oauth.InMemoryOAuthStore = PrivateAttr(default_factory=oauth.InMemoryOAuthStore)
 

@@ -1,5 +1,6 @@
 """What the two server halves have in common. Where both are on, they act as one authorization server."""
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -30,7 +31,8 @@ class OAuthExtension(SharedOptions, Extension):
 
     clients: KnownClients
 
-    _guards_http: bool = PrivateAttr(False)
+    _checking: ResourceServer | None = PrivateAttr(None)
+    """Set if this is the extension that guards HTTP."""
 
     @abstractmethod
     async def redeem(self, form: Mapping[str, str], client: KnownClient, policy: Policy) -> Granted: ...
@@ -48,22 +50,22 @@ class OAuthExtension(SharedOptions, Extension):
     def authentication(self) -> Authentication | None:
         if (policy := self._policy).grants[0] is not self:
             return None
-        self._guards_http = True
         issuing = AuthorizationServer(policy, tokens := Tokens(policy))
-        checking = ResourceServer(policy, tokens, issuing.resource_metadata_url)
+        self._checking = checking = ResourceServer(policy, tokens, issuing.resource_metadata_url)
         authorize = checking.authorize if policy.options.tool_scopes else None
         return Authentication(checking.authenticate, authorize, issuing.routes(), policy.resource)
 
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[None]:
-        options = self._policy.options
-        named = options.tool_scopes if options.check_tools and self._guards_http else {}
+        options, checking = self._policy.options, self._checking
+        named = options.tool_scopes if options.check_tools and checking else {}
         known = await self.host.tool_names() if named else set()
         if known is not None:
             require_known(named, known)
         async with anyio.create_task_group() as tasks:
-            if known is None:
-                tasks.start_soon(require_listed, named, self)
+            if checking and known is None:
+                checking.start_check = asyncio.create_task(require_listed(named, self))
+                tasks.start_soon(asyncio.wait_for, checking.start_check, None)
             yield
             tasks.cancel_scope.cancel()
 
@@ -72,8 +74,9 @@ class OAuthExtension(SharedOptions, Extension):
         """For calls that `authorize` has not seen, such as one that a task stored. Only stdio has no token."""
         if token := get_access_token():
             policy = self._policy
-            if missing := " ".join(policy.missing_scopes(token.scopes, (ctx.params or {})["name"])):
-                raise MCPError(INVALID_REQUEST, f"The access token lacks: {missing}", {"error": "insufficient_scope"})
+            if missing := policy.scopes_to_call(ctx.params or {}).difference(token.scopes):
+                message = f"The access token lacks: {' '.join(sorted(missing))}"
+                raise MCPError(INVALID_REQUEST, message, {"error": "insufficient_scope"})
             is_stored = not token.token
             if is_stored and not policy.would_still_grant(token.client_id, token.claims or {}, token.scopes):
                 raise MCPError(INVALID_REQUEST, "The caller's access has been withdrawn", {"error": "invalid_token"})

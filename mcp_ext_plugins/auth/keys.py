@@ -1,6 +1,7 @@
 """Other parties' keys: reading them, keeping up with them, and verifying what they signed."""
 
 import asyncio
+import json
 import logging
 import math
 import time
@@ -48,9 +49,12 @@ def algorithms_of(public_key: object) -> Sequence[str]:
 
 def read_file(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+        content = path.read_bytes()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    if not (text := content.decode(json.detect_encoding(content), "replace").strip()):  # By its byte order mark.
+        raise ValueError(f"{path} is empty")
+    return text
 
 
 def from_pem(pem: str, *, private: bool) -> Key:

@@ -1,5 +1,7 @@
 """What is protected, and who may do what with it."""
 
+import itertools
+import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -12,10 +14,18 @@ from mcp_ext_plugins.auth.clients import KnownClient
 from mcp_ext_plugins.auth.options import Options, Scopes, Secret, SecureUrl
 from mcp_ext_plugins.auth.signing_key import SHORTEST
 
+_FASTMCP_ALIAS = re.compile(r"__[0-9a-f]{12}_")
+"""FastMCP also answers to a hash of an app's tool, whatever name it lists the tool under."""
+_NAME_IN_OTHER_CASE = frozenset(map("".join, itertools.product("nN", "aA", "mM", "eE"))) - {"name"}
+"""An upstream that reads JSON as Go does would take any of these for `name`."""
 
-def _without_query(url: str) -> str:
-    if "?" in url:
-        raise ValueError("write the URL that clients use, with no query")
+
+def _as_clients_send_it(url: str) -> str:
+    """They parse it first, which lowers its host and drops a default port."""
+    parts = urlsplit(url)
+    host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+    if url != (usual := f"{parts.scheme}://{host}{parts.path}"):
+        raise ValueError(f"write it as clients send it, with no query, default port or capitals in the host: {usual}")
     return url
 
 
@@ -28,7 +38,7 @@ def _long_enough(key: SecretStr) -> SecretStr:
 class SharedOptions(Options):
     """The options of the one authorization server that both extensions share."""
 
-    resource: Annotated[SecureUrl, AfterValidator(_without_query)] | None = None
+    resource: Annotated[SecureUrl, AfterValidator(_as_clients_send_it)] | None = None
     """The URL at which clients reach the MCP endpoint. Its origin is the authorization server's issuer."""
     signing_key: Annotated[Secret, AfterValidator(_long_enough)] | None = None
     token_lifetime: Annotated[timedelta, Field(ge=timedelta(seconds=1), le=timedelta(days=1))] = timedelta(minutes=15)
@@ -70,9 +80,8 @@ class Policy:
         self.issuer = f"{url.scheme}://{url.netloc}"
         self.options = options
         self.grants = grants
-        self._scopes_by_tool: dict[str | None, Sequence[str]] = {
-            tool: options.required_scopes + scopes for tool, scopes in options.tool_scopes.items()
-        }
+        self._for_any_tool = frozenset(options.required_scopes)
+        self._by_tool = {tool: self._for_any_tool.union(scopes) for tool, scopes in options.tool_scopes.items()}
 
     @cached_property
     def scopes(self) -> list[str]:
@@ -84,10 +93,12 @@ class Policy:
         """Clients that parse a URL add a slash to a bare origin."""
         return isinstance(url, str) and url.removesuffix("/") == self.resource.removesuffix("/")
 
-    def missing_scopes(self, held: Sequence[str], tool: str | None = None) -> list[str]:
-        """For any request, or for a call of `tool`."""
-        needed = self._scopes_by_tool.get(tool, self.options.required_scopes)
-        return [scope for scope in needed if scope not in held]
+    def scopes_to_call(self, params: Mapping[str, Any]) -> frozenset[str]:
+        """A call that could reach any of the tools needs the scopes of them all."""
+        tool = str(params.get("name"))
+        if _NAME_IN_OTHER_CASE.isdisjoint(params) and not _FASTMCP_ALIAS.match(tool):
+            return self._by_tool.get(tool, self._for_any_tool)
+        return frozenset(self.scopes)
 
     def would_still_grant(self, client_id: str, claims: Mapping[str, Any], scopes: Sequence[str]) -> bool:
         """So that what is taken out of the config is taken from tokens and stored calls too."""

@@ -4,7 +4,6 @@ import hmac
 import secrets
 import time
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import jwt
@@ -12,8 +11,6 @@ from mcp.server.auth.provider import AccessToken
 
 from mcp_ext_plugins.auth.policy import Policy
 from mcp_ext_plugins.auth.signing_key import stored_key
-
-_REMEMBERED = 10_000
 
 
 class Tokens:
@@ -25,8 +22,6 @@ class Tokens:
         self._key = jwt.Key.from_secret(derived, "HS256")
         self._policy = policy
         self.lifetime = int(policy.options.token_lifetime.total_seconds())
-        # A client sends one token many times. A failure raises, so it is not remembered and evicts nothing.
-        self._verified = lru_cache(_REMEMBERED)(self._verify)
 
     def issue(self, client_id: str, claims: Mapping[str, Any], scopes: Sequence[str]) -> str:
         now = int(time.time())
@@ -43,15 +38,8 @@ class Tokens:
         }
         return jwt.encode(payload, self._key, headers={"typ": "at+jwt"})
 
-    def read(self, token: str) -> AccessToken | None:
-        """None unless it is good now. Its `iss` claim is whoever vouched for its subject, as a principal needs."""
-        try:
-            verified = self._verified(token)
-        except jwt.PyJWTError:
-            return None
-        return verified if time.time() < (verified.expires_at or 0) else None
-
-    def _verify(self, token: str) -> AccessToken:
+    def read(self, token: bytes) -> tuple[AccessToken, int]:
+        """The token and its expiry, or a `PyJWTError`. Its `iss` is whoever vouched for its subject."""
         policy = self._policy
         # The replica that issued it may have a clock that is ahead of ours.
         claims = jwt.decode(token, self._key, options={"verify_iat": False}, audience=policy.resource)
@@ -59,8 +47,8 @@ class Tokens:
         client_id, scopes = claims["client_id"], claims["scope"].split()
         if not policy.would_still_grant(client_id, claims, scopes):
             raise jwt.InvalidTokenError
-        return AccessToken(
-            token=token,
+        verified = AccessToken(
+            token=token.decode(),
             client_id=client_id,
             scopes=scopes,
             expires_at=claims["exp"],
@@ -68,3 +56,4 @@ class Tokens:
             subject=claims["sub"],
             claims=claims,
         )
+        return verified, claims["exp"]

@@ -4,13 +4,12 @@ import json
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx2
 from cryptography.hazmat.primitives import serialization
 
 from mcp_ext_plugins.auth import ClientCredentials, EnterpriseAuthorization
 from tests.auth.bank import bank
 from tests.support.hosts import config_file, hosting, listening
-from tests.support.identity_provider import CLIENT, JWT_BEARER, origin_of
+from tests.support.identity_provider import CLIENT, JWT_BEARER, http, origin_of
 from tests.support.processes import MCP_EXT, serving
 from tests.support.wire import HttpClient
 
@@ -64,7 +63,7 @@ def served(provider, folder, *, machines="", address="127.0.0.1"):
 
 def ask_for_token(url, auth=CLIENT, **form):
     form = {"grant_type": JWT_BEARER if "assertion" in form else "client_credentials"} | form
-    return httpx2.post(f"{origin_of(url)}/oauth/token", data=form, auth=auth, timeout=60)
+    return http.post(f"{origin_of(url)}/oauth/token", data=form, auth=auth)
 
 
 def refusal(reply):

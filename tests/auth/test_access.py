@@ -2,10 +2,10 @@
 
 import sys
 
-import httpx2
 import pytest
-from fastmcp import FastMCP
+from fastmcp import FastMCP, FastMCPApp
 from fastmcp.server.dependencies import get_access_token as fastmcp_token
+from fastmcp.server.providers.addressing import hashed_backend_name
 from mcp import MCPError
 from mcp.server.auth.middleware.auth_context import auth_context_var, get_access_token
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
@@ -14,7 +14,7 @@ from mcp_ext_core import Extension, connect, method
 from tests.auth.bank import bank
 from tests.auth.setting import BANK, ISSUER, RESOURCE, bearer, call_with, enterprise, machines, protected
 from tests.support.hosts import hosting
-from tests.support.identity_provider import origin_of
+from tests.support.identity_provider import http, origin_of
 from tests.support.wire import HttpClient
 
 METADATA = f'resource_metadata="{ISSUER}/.well-known/oauth-protected-resource/mcp"'
@@ -29,9 +29,9 @@ def test_nothing_answers_without_a_token(url, verb, path):
 
 
 def test_the_health_check_is_ours_and_the_targets_routes_need_a_token(provider, url):
-    assert httpx2.get(f"{origin_of(url)}/health").text == "ok"
+    assert http.get(f"{origin_of(url)}/health").text == "ok"
     headers = bearer(provider.access_token(url, RESOURCE))
-    assert httpx2.get(f"{origin_of(url)}/accounts", headers=headers).text == "3 accounts"
+    assert http.get(f"{origin_of(url)}/accounts", headers=headers).text == "3 accounts"
 
 
 def test_only_our_own_tokens_are_accepted(provider, url):
@@ -40,7 +40,7 @@ def test_only_our_own_tokens_are_accepted(provider, url):
     for token in ("", "nonsense", "é.é.é", spliced, provider.assertion(RESOURCE)):
         call = call_with(token, url)
         assert (call.status, 'error="invalid_token"' in call.headers["WWW-Authenticate"]) == (401, True)
-    assert httpx2.get(f"{origin_of(url)}/accounts", params={"access_token": good}).status_code == 401
+    assert http.get(f"{origin_of(url)}/accounts", params={"access_token": good}).status_code == 401
 
 
 def test_a_tool_that_needs_a_scope_challenges_for_it(provider, url, mode):
@@ -53,17 +53,17 @@ def test_a_tool_that_needs_a_scope_challenges_for_it(provider, url, mode):
         call = client.send(client.message("tools/call", {"name": "pay"}))
         challenge = call.headers["WWW-Authenticate"]
         assert call.status == 403
-        assert all(part in challenge for part in ('error="insufficient_scope"', 'scope="read pay"', METADATA))
+        assert all(part in challenge for part in ('error="insufficient_scope"', 'scope="pay read"', METADATA))
         client.headers = bearer(provider.access_token(url, RESOURCE, scope="read pay"))
         assert client.result("tools/call", {"name": "pay"})["content"][0]["text"] == "paid"
 
 
 def test_required_scopes_hold_for_every_route(provider):
     with protected(enterprise(provider, required_scopes=["staff"])) as url:
-        assert 'scope="staff"' in httpx2.get(url).headers["WWW-Authenticate"]
+        assert 'scope="staff"' in http.get(url).headers["WWW-Authenticate"]
         for scope, status in (("guest", 403), ("staff", 200)):
             token = provider.access_token(url, RESOURCE, scope=scope)
-            page = httpx2.get(f"{origin_of(url)}/accounts", headers=bearer(token))
+            page = http.get(f"{origin_of(url)}/accounts", headers=bearer(token))
             assert (call_with(token, url).status, page.status_code) == (status, status)
 
 
@@ -109,6 +109,20 @@ def test_a_fastmcp_tool_sees_the_token(provider):
         token = provider.access_token(url, RESOURCE, email="ada@example.com", scope="read")
         assert b"ada@example.com may read" in call_with(token, url).body
         assert call_with("", url).status == 401
+
+
+def test_the_hashed_name_of_a_fastmcp_tool_needs_its_scope_too(provider):
+    (app := FastMCPApp("till")).tool(name="pay", model=True)(lambda: "paid")
+    (target := FastMCP("shop")).add_provider(app, namespace="till")
+    alias = hashed_backend_name("till", "pay")
+    with protected(enterprise(provider, tool_scopes={"till_pay": "pay"}), target=target) as url:
+        assert b"paid" in call_with(provider.access_token(url, RESOURCE, scope="pay"), url, alias).body
+        assert call_with(provider.access_token(url, RESOURCE), url, alias).status == 403
+
+
+def test_a_second_name_in_another_case_is_no_way_round_a_scope(provider, url):
+    with HttpClient(url, headers=bearer(provider.access_token(url, RESOURCE))) as client:
+        assert client.send(client.message("tools/call", {"name": "whoami", "Name": "pay"})).status == 403
 
 
 class Later(Extension):

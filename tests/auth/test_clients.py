@@ -5,20 +5,22 @@ import subprocess
 import time
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from mcp.client.oauth import OAuthError
 
 from mcp_ext_core import Host, HostError, connect
 from mcp_ext_plugins.auth import ClientCredentialsClient, EnterpriseAuthorizationClient
-from tests.auth.setting import ENTERPRISE, MACHINES, ROBOT, served
+from tests.auth.setting import ENTERPRISE, MACHINES, ROBOT, private_pem, served
 from tests.support.hosts import config_file, listening
-from tests.support.identity_provider import CLIENT, CLIENT_AT_PROVIDER, TOKEN_TYPE, origin_of
+from tests.support.identity_provider import CLIENT, CLIENT_AT_PROVIDER, TOKEN_TYPE, new_key, origin_of
 from tests.support.processes import MCP_EXT
 
 
 @pytest.fixture(scope="module")
 def host(provider, tmp_path_factory):
     # 127.1 is loopback to the system but not to the host, which would refuse it without authentication.
-    with served(provider, tmp_path_factory.mktemp("host"), address="127.1") as host:
+    signer = f'{{ id = "signer", jwks = "{provider.jwks}" }}'
+    with served(provider, tmp_path_factory.mktemp("host"), machines=signer, address="127.1") as host:
         yield host
 
 
@@ -57,6 +59,49 @@ async def test_a_sign_in_can_come_from_a_file_a_function_or_a_refresh_token(prov
         async with connect(host.url, user(provider, host.url, **{name: value})) as client:
             assert (await principal_at(client))[2] == "ada"
         assert provider.exchanges[-1]["subject_token_type"] == TOKEN_TYPE + name.removesuffix("_file")
+
+
+@pytest.mark.parametrize(
+    ("make_key", "encoding"),
+    [
+        (new_key, "utf-8-sig"),
+        (ed25519.Ed25519PrivateKey.generate, "utf-16"),
+        (lambda: rsa.generate_private_key(65537, 2048), "ascii"),
+    ],
+)
+async def test_a_key_file_proves_the_client_to_the_provider(provider, host, tmp_path, make_key, encoding):
+    provider.client_keys = {"old": new_key().public_key(), "new": (key := make_key()).public_key()}
+    (path := tmp_path / "key.pem").write_text(private_pem(key), encoding, newline="\r\n")
+    options = {"secret": None, "private_key_file": path, "id_token": provider.sign_in()}
+    async with connect(host.url, user(provider, host.url, key_id="new", **options)) as client:
+        assert (await principal_at(client))[2] == "ada"
+    with pytest.raises(OAuthError, match="provider refused the token exchange with 'invalid_client'"):
+        async with connect(host.url, user(provider, host.url, key_id="old", **options)):
+            pass
+
+
+async def test_a_key_file_proves_a_program_to_the_host(provider, host, tmp_path):
+    [(key_id, key)] = provider.keys.items()
+    (tmp_path / "key.pem").write_text(private_pem(key))
+    options = f'issuer = "{origin_of(host.url)}"\nid = "signer"\nprivate_key_file = "key.pem"\nkey_id = "{key_id}"'
+    config = config_file(tmp_path, f'[extensions."{MACHINES}".client]\n{options}')
+    async with connect(host.url, config=config) as client:
+        assert (await principal_at(client))[2] == "signer"
+
+
+async def test_an_empty_file_is_no_sign_in(provider, host, tmp_path):
+    (path := tmp_path / "token").write_text("\n")
+    with pytest.raises(OAuthError, match=r"ID token is missing: .*token is empty"):
+        async with connect(host.url, user(provider, host.url, id_token_file=path)):
+            pass
+
+
+async def test_a_client_asks_the_provider_for_its_own_scopes_and_not_for_the_servers(provider, host):
+    half = user(provider, host.url, id_token=provider.sign_in(scope="read pay"))
+    async with connect(host.url, half.model_copy(update={"scopes": ["read"]})) as client:
+        with pytest.raises(OAuthError, match="excludes a scope"):
+            await client.call_tool("pay")
+    assert provider.exchanges[-1]["scope"] == "read"
 
 
 async def test_an_expired_token_is_renewed_in_the_same_session(provider, host, monkeypatch):

@@ -1,6 +1,5 @@
 """`Extension.authentication`, as any extension can use it, and the health check."""
 
-import httpx2
 import pytest
 from mcp.server.auth.provider import AccessToken
 from starlette.applications import Starlette
@@ -13,7 +12,7 @@ from mcp_ext_core import Authentication, Extension, Host, HostError
 from tests.auth.bank import bank
 from tests.auth.setting import protected
 from tests.support.hosts import config_file, hosting, listening, wait_until
-from tests.support.identity_provider import origin_of
+from tests.support.identity_provider import http, origin_of
 from tests.support.sites import install
 from tests.support.wire import HttpClient
 from tests.transports.test_asgi import Web, guarded_mcpserver
@@ -61,15 +60,15 @@ def test_its_public_host_and_origin_are_allowed_and_no_other():
             ({"Host": "other.example.com"}, 421),
             ({"Origin": "https://mcp.example.com"}, 403),
         ]:
-            assert httpx2.get(f"{origin_of(url)}/accounts", headers=KEY | headers).status_code == status
+            assert http.get(f"{origin_of(url)}/accounts", headers=KEY | headers).status_code == status
 
 
 def test_a_page_of_an_allowed_origin_can_ask_first_and_read_a_refusal(tmp_path):
     config = config_file(tmp_path, '[http]\nallowed_origins = ["https://app.example.com"]')
     page = {"Origin": "https://app.example.com"}
     with listening(hosting(ApiKey(), config=config).asgi()) as url:
-        assert httpx2.options(url, headers=page | {"Access-Control-Request-Method": "POST"}).status_code == 200
-        reply = httpx2.post(url, headers=page)
+        assert http.options(url, headers=page | {"Access-Control-Request-Method": "POST"}).status_code == 200
+        reply = http.post(url, headers=page)
         assert (reply.status_code, reply.headers["Access-Control-Allow-Origin"]) == (401, page["Origin"])
 
 
@@ -115,10 +114,10 @@ def test_one_that_could_go_missing_unnoticed_is_refused(tmp_path, monkeypatch):
 
 def test_every_host_answers_a_health_check_under_any_name():
     with listening(Starlette(routes=[Mount("/tools", Host().asgi())]), "/tools/health") as url:
-        reply = httpx2.get(url, headers={"Host": "pod.internal"})
+        reply = http.get(url, headers={"Host": "pod.internal"})
         assert (reply.status_code, reply.text) == (200, "ok")
 
 
 def test_an_open_target_keeps_its_own_health_check():
     with listening(Host(bank()).asgi(), "/health") as url:
-        assert httpx2.get(url).text == "3 accounts"
+        assert http.get(url).text == "3 accounts"

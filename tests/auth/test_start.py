@@ -1,17 +1,18 @@
 """With any fault in the config, nothing is served."""
 
-import sys
+import threading
 
-import httpx2
+import anyio
 import pytest
-from mcp import MCPError
-from mcp.server import MCPServer
+from mcp.server import MCPServer, Server
+from mcp_types import CallToolResult, ListToolsResult, Tool
 from starlette.testclient import TestClient
 
-from mcp_ext_core import Extension, Host, HostError, intercept
+from mcp_ext_core import Host, HostError
 from tests.auth.bank import bank
-from tests.auth.setting import BANK, ENTERPRISE, MACHINES, RESOURCE, enterprise, machines, protected
+from tests.auth.setting import ENTERPRISE, MACHINES, RESOURCE, call_with, enterprise, machines, protected
 from tests.support.hosts import config_file, hosting, wait_until
+from tests.support.identity_provider import http
 
 GOOD = {
     "resource": f'"{RESOURCE}"',
@@ -32,6 +33,7 @@ def host_with(folder, **changes):
         ({"resource": '"http://mcp.example.com/mcp"'}, "https://"),
         ({"resource": '"mcp.example.com"'}, "write a URL"),
         ({"resource": '"https://mcp.example.com/mcp?a=1"'}, "no query"),
+        ({"resource": '"https://MCP.example.com:443/Mcp"'}, "as clients send it.*: https://mcp.example.com/Mcp"),
         ({"issuers": "[]"}, "issuers"),
         ({"issuers": '[{ issuer = "http://idp.example.com" }]'}, "https://"),
         ({"issuers": '[{ issuer = "https://idp.example.com", jwks = "http://localhost.example.com" }]'}, "https://"),
@@ -70,27 +72,46 @@ def test_a_misspelt_tool_stops_the_start(provider):
     with pytest.raises(HostError, match=r"'pya', which .* Did you mean 'pay'"), TestClient(app):
         pass
     with protected(enterprise(provider, tool_scopes={"later": ["pay"]}, check_tools=False)) as url:
-        assert httpx2.post(url).status_code == 401
+        assert http.post(url).status_code == 401
 
 
-def test_a_misspelt_tool_of_an_upstream_stops_the_serving(provider, caplog):
-    with protected(enterprise(provider, tool_scopes={"pya": ["pay"]}), target=[sys.executable, str(BANK)]) as url:
-        wait_until(lambda: httpx2.post(url).status_code == 503)
-    assert "Did you mean 'pay'" in caplog.text
+def slow_to_list(listed):
+    """A server whose tools only a request can tell. It answers once `listed` is set."""
+
+    async def list_tools(ctx, params):
+        while not listed.is_set():  # noqa: ASYNC110 - It is set from another thread.
+            await anyio.sleep(0.005)
+        return ListToolsResult(tools=[Tool(name="pay", input_schema={"type": "object"})])
+
+    async def call_tool(ctx, params):
+        return CallToolResult(content=[])
+
+    schemas = {"pay": {"type": "object"}}
+    return Server("slow", on_list_tools=list_tools, on_call_tool=call_tool, get_tool_input_schema=schemas.get)
 
 
-def test_a_guard_that_hides_an_upstreams_tools_leaves_them_unchecked(provider, caplog):
-    class Closed(Extension):
-        identifier = "com.example/closed"
+@pytest.mark.parametrize(("name", "status"), [("pya", 503), ("pay", 403)])
+def test_no_call_slips_in_before_a_late_check_of_the_tools(provider, caplog, name, status):
+    target = slow_to_list(listed := threading.Event())
+    with protected(enterprise(provider, tool_scopes={name: "pay"}), target=target) as url:
+        token = provider.access_token(url, RESOURCE)
+        threading.Timer(0.2, listed.set).start()
+        assert call_with(token, url, "pay").status == status
+        wait_until(lambda: ("Did you mean 'pay'" in caplog.text) == (status == 503))
 
-        @intercept("tools/list")
-        async def refuse(self, ctx, call_next):
-            raise MCPError(-32600, "Who is asking?")
 
-    scoped = enterprise(provider, tool_scopes={"pay": ["pay"]})
-    with protected(Closed(), scoped, target=[sys.executable, str(BANK)]) as url:
-        wait_until(lambda: "tool_scopes are unchecked" in caplog.text)
-        assert httpx2.post(url).status_code == 401
+def test_a_server_that_never_lists_its_tools_leaves_them_unchecked(provider, caplog, monkeypatch):
+    monkeypatch.setattr("mcp_ext_plugins.auth.tool_names._LISTING_SECONDS", 0.01)
+    with protected(enterprise(provider, tool_scopes={"pay": "pay"}), target=slow_to_list(threading.Event())) as url:
+        assert call_with(provider.access_token(url, RESOURCE, scope="pay"), url, "pay").status == 200
+    assert "tool_scopes are not checked" in caplog.text
+
+
+def test_an_allow_list_that_forgets_it_does_not_open_the_server(tmp_path):
+    lines = [f"{name} = {value}" for name, value in GOOD.items()]
+    config = config_file(tmp_path, "\n".join(['only = ["com.example/*"]', f'[extensions."{ENTERPRISE}"]', *lines]))
+    with TestClient(Host(config=config).asgi(), "http://localhost") as client:
+        assert client.post("/mcp").status_code == 401
 
 
 def test_a_bare_server_refuses_what_it_would_not_enforce(provider):

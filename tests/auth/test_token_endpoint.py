@@ -1,6 +1,6 @@
+import base64
 import time
 
-import httpx2
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
@@ -12,6 +12,7 @@ from tests.auth.setting import (
     RESOURCE,
     ROBOT,
     ask_for_token,
+    bearer,
     enterprise,
     machines,
     principal_of,
@@ -19,15 +20,14 @@ from tests.auth.setting import (
     public_pem,
     refusal,
 )
-from tests.support.identity_provider import CLIENT, JWT_BEARER, new_key, origin_of, sign
+from tests.support.identity_provider import CLIENT, CLIENT_ASSERTION, JWT_BEARER, http, new_key, origin_of, sign
 
 OTHER = "https://other.example.com"
-ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
 def test_the_metadata_leads_a_client_to_both_grants(url):
     def read(path):
-        return httpx2.get(f"{origin_of(url)}/.well-known/{path}").json()
+        return http.get(f"{origin_of(url)}/.well-known/{path}").json()
 
     resource, server = read("oauth-protected-resource/mcp"), read("oauth-authorization-server")
     assert resource == read("oauth-protected-resource")
@@ -36,7 +36,7 @@ def test_the_metadata_leads_a_client_to_both_grants(url):
     assert server["grant_types_supported"] == ["client_credentials", JWT_BEARER]
     assert server["authorization_grant_profiles_supported"] == ["urn:ietf:params:oauth:grant-profile:id-jag"]
     assert resource["scopes_supported"] == server["scopes_supported"] == ["pay"]
-    sign_in = httpx2.get(server["authorization_endpoint"].replace(ISSUER, origin_of(url)))
+    sign_in = http.get(server["authorization_endpoint"].replace(ISSUER, origin_of(url)))
     assert refusal(sign_in) == (400, "unsupported_response_type")
 
 
@@ -167,6 +167,15 @@ def test_no_value_of_a_claim_fails_the_endpoint(provider, url, claim, value):
     assert refusal(ask_for_token(url, assertion=assertion)) in {(200, None), (400, "invalid_grant")}
 
 
+@pytest.mark.parametrize("part", [b"", b"[]", b'{"alg": [], "kid": {}}', b"\xff", b"[" * 10_000], ids=len)
+def test_what_is_no_jwt_is_refused(url, part):
+    text = ".".join([base64.urlsafe_b64encode(part).decode().rstrip("=")] * 3)
+    assert refusal(ask_for_token(url, assertion=text)) == (400, "invalid_grant")
+    reply = ask_for_token(url, None, client_assertion_type=CLIENT_ASSERTION, client_assertion=text)
+    assert refusal(reply) == (401, "invalid_client")
+    assert http.post(url, headers=bearer(text)).status_code == 401
+
+
 def test_a_machine_stands_for_itself_and_gets_only_its_listed_scopes(url):
     reply = ask_for_token(url, ROBOT, scope="pay admin").json()
     assert (reply["scope"], principal_of(reply["access_token"], url)) == ("pay", [ISSUER, None, "robot"])
@@ -192,7 +201,7 @@ def keyed(provider, tmp_path_factory):
 def sign_in_with(url, client, key, algorithm, /, **changes):
     claims = {"iss": client, "sub": client, "aud": ISSUER, "exp": int(time.time()) + 60} | changes
     assertion = sign(claims, key, algorithm)
-    return ask_for_token(url, None, client_assertion_type=ASSERTION_TYPE, client_assertion=assertion).status_code
+    return ask_for_token(url, None, client_assertion_type=CLIENT_ASSERTION, client_assertion=assertion).status_code
 
 
 def test_a_client_can_prove_who_it_is_with_a_private_key(provider, keyed):

@@ -16,10 +16,13 @@ from starlette.routing import Route
 from tests.support.hosts import listening
 
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+CLIENT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 CLIENT = ("desktop", "the desktop's secret: 100% +real")
 """The ID and secret of the client at an MCP server, which assertions are issued for."""
 CLIENT_AT_PROVIDER = ("desktop-at-provider", "another secret")
+http = httpx2.Client(timeout=60, limits=httpx2.Limits(max_keepalive_connections=0))
+"""Shared, since making a client costs more than most tests."""
 
 
 @contextmanager
@@ -52,6 +55,8 @@ class IdentityProvider:
         self.key_fetches = 0
         self.exchanges = []
         """The form of each token exchange."""
+        self.client_keys = {}
+        """The public keys of the client, by key ID, for `private_key_jwt`."""
         self.is_down = False
         self._users = {}
         self.rotate()
@@ -90,7 +95,7 @@ class IdentityProvider:
     def access_token(self, url, server=None, /, **claims):
         """Buy a token at the host that listens at `url`, whose resource is `server` if that differs."""
         form = {"grant_type": JWT_BEARER, "assertion": self.assertion(server or url, **claims)}
-        reply = httpx2.post(f"{origin_of(url)}/oauth/token", data=form, auth=CLIENT, timeout=60)
+        reply = http.post(f"{origin_of(url)}/oauth/token", data=form, auth=CLIENT)
         assert reply.status_code == 200, reply.text
         return reply.json()["access_token"]
 
@@ -113,9 +118,20 @@ class IdentityProvider:
             return JSONResponse({}, 503)
         return JSONResponse({"keys": [{"kid": key_id, **_public_jwk(key)} for key_id, key in self.keys.items()]})
 
+    def _is_from_the_client(self, form):
+        if form.get("client_assertion_type") != CLIENT_ASSERTION:
+            return (form.get("client_id"), form.get("client_secret")) == CLIENT_AT_PROVIDER
+        header, client = jwt.get_unverified_header(assertion := form["client_assertion"]), CLIENT_AT_PROVIDER[0]
+        expected = {"issuer": client, "subject": client, "audience": f"{self.issuer}/token"}
+        try:
+            key = jwt.Key.load(self.client_keys[header.get("kid")], header["alg"])
+            return bool(jwt.decode(assertion, key, options={"require": ["exp", "jti"]}, **expected))
+        except (KeyError, jwt.PyJWTError):
+            return False
+
     async def _exchange(self, request):
         self.exchanges.append(form := dict(await request.form()))
-        if (form.get("client_id"), form.get("client_secret")) != CLIENT_AT_PROVIDER:
+        if not self._is_from_the_client(form):
             return JSONResponse({"error": "invalid_client"}, 401)
         user = self._users.get(form["subject_token"])
         if user is None or form["requested_token_type"] != f"{TOKEN_TYPE}id-jag":

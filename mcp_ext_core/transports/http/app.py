@@ -20,7 +20,7 @@ from mcp_ext_core.errors import describe
 from mcp_ext_core.lifespans import Held
 from mcp_ext_core.log import logger
 from mcp_ext_core.settings import HttpSettings, Settings
-from mcp_ext_core.transports.http.assembly import assemble, unless_crashed
+from mcp_ext_core.transports.http.assembly import assemble
 from mcp_ext_core.transports.http.authenticator import Authenticator
 from mcp_ext_core.transports.http.endpoint import Endpoint
 
@@ -46,7 +46,7 @@ class Site:
         self._health = None if has_its_own and not authenticator else Route(_HEALTH, self._report_health)
         self._app = assemble(target_app, server, self.endpoint)
         if authenticator:
-            self._app = unless_crashed(server, authenticator.parts, authenticator.around(self._app))
+            self._app = authenticator.around(self._app, server)
         if settings.http.allowed_origins:
             self._app = _open_to_pages(self._app, settings.http.allowed_origins)
         self._security = _security(settings.http, loopback, authenticator.public_url if authenticator else None)

@@ -37,7 +37,9 @@ def assemble(app: Starlette, server: HostedServer, endpoint: ASGIApp) -> ASGIApp
     guard = target_guard(app)
     ours: list[BaseRoute] = [Route(PATH, endpoint)]
     ours += [
-        _Detour(route, unless_crashed(server, parts, route.handle)) for parts in server.active for route in parts.routes
+        _Detour(route, _unless_crashed(server, parts, route.handle))
+        for parts in server.active
+        for route in parts.routes
     ]
     theirs = [route for route in app.routes if not _is_endpoint(route)]
     if guard:
@@ -78,13 +80,15 @@ def _behind(guard: RequireAuthMiddleware, app: ASGIApp) -> ASGIApp:
 def _with_middleware(server: HostedServer, app: ASGIApp) -> ASGIApp:
     for parts in reversed(server.active):
         for cls, args, kwargs in reversed(parts.http_middleware):
-            app = unless_crashed(server, parts, cls(app, *args, **kwargs))
+            app = _unless_crashed(server, parts, cls(app, *args, **kwargs))
     return app
 
 
-def unless_crashed(server: HostedServer, parts: Parts, app: ASGIApp) -> ASGIApp:
-    stopped = PlainTextResponse("An extension has stopped; see the server's log", 503)
+async def stopped(scope: Scope, receive: Receive, send: Send) -> None:
+    await PlainTextResponse("An extension has stopped; see the server's log", 503)(scope, receive, send)
 
+
+def _unless_crashed(server: HostedServer, parts: Parts, app: ASGIApp) -> ASGIApp:
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         await (stopped if parts in server.crashed else app)(scope, receive, send)
 

@@ -19,11 +19,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from mcp_ext_core.dispatch.parts import Parts
+from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.extension.authentication import Authentication
 from mcp_ext_core.extension.base import Extension
 from mcp_ext_core.extension.principal import principal_of
-from mcp_ext_core.transports.http.assembly import PATH, target_guard
+from mcp_ext_core.transports.http.assembly import PATH, stopped, target_guard
 
 _TOKEN = "mcp_ext.access_token"
 """Its key in the ASGI scope. Middleware further in may replace `user`."""
@@ -51,11 +52,14 @@ class Authenticator:
             )
         return found[0] if found else None
 
-    def around(self, app: ASGIApp) -> ASGIApp:
+    def around(self, app: ASGIApp, server: HostedServer) -> ASGIApp:
         authenticate, open_routes = self._authentication.authenticate, self._authentication.open_routes
         open_app = Router(open_routes, redirect_slashes=False)
+        parts, crashed, users = self.parts, server.crashed, self._users
 
         async def authenticated(scope: Scope, receive: Receive, send: Send) -> None:
+            if parts in crashed:
+                return await stopped(scope, receive, send)
             if scope["path"] != PATH and any(route.matches(scope)[0] != Match.NONE for route in open_routes):
                 return await open_app(scope, receive, send)
             outcome = await authenticate(HTTPConnection(scope))
@@ -63,7 +67,7 @@ class Authenticator:
                 refusal = outcome if scope["type"] == "http" else WebSocketClose(WS_1008_POLICY_VIOLATION)
                 return await refusal(scope, receive, send)
             scope[_TOKEN] = outcome
-            scope["user"], scope["auth"] = self._user_of(outcome)
+            scope["user"], scope["auth"] = users.get(id(outcome)) or self._new_user(outcome)
             previous = auth_context_var.set(scope["user"])
             try:
                 return await app(scope, receive, send)
@@ -77,11 +81,10 @@ class Authenticator:
             return authorize(request.scope[_TOKEN], message)
         return None
 
-    def _user_of(self, token: AccessToken) -> tuple[AuthenticatedUser, AuthCredentials]:
+    def _new_user(self, token: AccessToken) -> tuple[AuthenticatedUser, AuthCredentials]:
         """Kept for as long as the extension keeps the token, since one that remembers tokens returns the same again."""
-        if (user := self._users.get(key := id(token))) is None:
-            user = self._users[key] = AuthenticatedUser(_with_tenant_in_subject(token)), AuthCredentials(token.scopes)
-            weakref.finalize(token, self._users.pop, key)
+        user = self._users[id(token)] = AuthenticatedUser(_with_tenant_in_subject(token)), AuthCredentials(token.scopes)
+        weakref.finalize(token, self._users.pop, id(token))
         return user
 
 
