@@ -73,10 +73,10 @@ class Apps(Extension):
 
     @intercept("tools/call", tools=lambda self: self.views)
     async def fall_back_to_text(self, ctx: Context, call_next: CallNext) -> dict[str, Any]:
-        """A tool that was written for a view may return its data and no words."""
+        """Also for clients with Apps, which give structured content to the view and not to the model."""
         result = await call_next(ctx)
         data, content = result.get("structuredContent"), result.get("content") or []
-        if data is not None and not any(block.get("text") for block in content) and not client_supports_apps(ctx):
+        if data is not None and not any(block.get("text") for block in content):
             result["content"] = [*content, {"type": "text", "text": json.dumps(data, ensure_ascii=False)}]
         return result
 

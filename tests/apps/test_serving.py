@@ -84,16 +84,12 @@ async def test_an_older_client_on_stateless_http_still_gets_views_and_can_call_t
             assert (await client.call("tools/call", {"name": "worded"}))["structuredContent"] == DATA
 
 
-async def test_data_becomes_text_only_where_nothing_else_would_show_it(page, mode):
-    async def texts(client, name):
-        return [block["text"] for block in (await client.call("tools/call", {"name": name}))["content"]]
-
+@pytest.mark.parametrize("halves", [[], [AppsClient()]], ids=["without Apps", "with Apps"])
+async def test_data_becomes_text_where_a_tool_with_a_view_has_no_words(page, halves, mode):
     host = hosting(Apps(views={"weather": page, "worded": page}), target=wordless())
-    async with connect(host, AppsClient(), mode=mode) as client, connect(host, mode=mode) as without_apps:
-        assert await texts(without_apps, "weather") == [json.dumps(DATA, ensure_ascii=False)]
-        assert await texts(without_apps, "worded") == ["Warm"]
-        assert await texts(without_apps, "plain") == []
-        assert await texts(client, "weather") == []
+    async with connect(host, *halves, mode=mode) as client:
+        for name, texts in {"weather": [json.dumps(DATA, ensure_ascii=False)], "worded": ["Warm"], "plain": []}.items():
+            assert [block["text"] for block in (await client.call("tools/call", {"name": name}))["content"]] == texts
 
 
 async def test_the_name_that_an_outer_interceptor_gives_a_call_decides_its_text(page):
