@@ -5,6 +5,7 @@ The SDK's own reader either refuses every link or follows it anywhere. This one 
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 logger = logging.getLogger("mcp_ext.skills")
 
 MANIFEST = "SKILL.md"
+_UNFIT_FOR_A_URI = re.compile(r"[\\\ud800-\udfff]")
 
 
 class _Place(NamedTuple):
@@ -49,6 +51,8 @@ class SkillFolders:
         for child in self._children(folder):
             if child.real.is_dir():
                 yield from self._skills_in(child)
+            elif child.served_as.name.lower() == MANIFEST.lower():
+                logger.warning("%s is not served, since a skill's file must be named %s", child.real, MANIFEST)
 
     def _read_skill(self, skill: _Place) -> Iterator[tuple[str, bytes]]:
         size = 0
@@ -88,6 +92,8 @@ class SkillFolders:
             return "links to a folder that contains it"
         if not (place.real.is_file() or place.real.is_dir()):
             return "is neither a file nor a folder"
+        if _UNFIT_FOR_A_URI.search(place.served_as.name):
+            return "has a name with a backslash, or one that is not UTF-8"
         return None
 
 

@@ -81,6 +81,22 @@ async def test_a_link_that_leads_astray_is_left_out_and_named(skills, caplog, li
     assert reason in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("returns/skill.md", "must be named SKILL.md"),
+        ("refunds/caf\udce9.md", "not UTF-8"),
+        ("refunds/a\\b", "backslash"),
+    ],
+    ids=ascii,
+)
+async def test_a_misnamed_file_is_left_out_and_named(skills, caplog, path, reason):
+    (skills / path).parent.mkdir(exist_ok=True)
+    (skills / path).write_text(manifest("returns"))
+    assert (await served_from(skills)).keys() == {"refunds/SKILL.md"}
+    assert reason in caplog.text
+
+
 async def test_a_pipe_is_left_out(skills):
     os.mkfifo(skills / "refunds" / "pipe")
     assert (await served_from(skills)).keys() == {"refunds/SKILL.md"}
