@@ -15,6 +15,7 @@ from tests.support import node
 from tests.support.hosts import wait_until
 from tests.support.identity_provider import identity_provider
 from tests.support.postgresql import postgresql  # noqa: F401
+from tests.support.wire import LEGACY, MODERN
 
 VIEW = "ui://mcp-ext/show_sales.html"
 
@@ -57,18 +58,17 @@ async def test_clients_of_both_eras_use_every_part_at_once(company):
     sales = {"north": {"Tea": 120, "Coffee": 340}, "south": {"Tea": 410, "Coffee": 95}}
     seen = {}
 
-    async def ours(mode, subject, tenant):
-        async with company.client(mode, subject, tenant) as client:
-            variants, apps = client.extension(VariantsClient), client.extension(AppsClient)
-            [shown] = [tool for tool in await apps.tools_for("model") if tool.name == "show_sales"]
-            found = {"view": (await apps.view_of(shown)).html}
-            found["sales"] = (await client.call_tool("show_sales")).structured_content
-            with variants.using("finance"):
-                found["report"] = (await client.call_tool("build_report", {"month": "2026-01"})).structured_content
-                found["published"] = (await client.call_tool("publish_report", {"month": "2026-01"})).content[0].text
-            with variants.using("utilities"):
-                found["sum"] = (await client.call_tool("get-sum", {"a": 1, "b": 2})).content[0].text
-                found["asked"] = (await client.call_tool("trigger-elicitation-request")).content[1].text
+    async def ours(client, subject, tenant):
+        variants, apps = client.extension(VariantsClient), client.extension(AppsClient)
+        [shown] = [tool for tool in await apps.tools_for("model") if tool.name == "show_sales"]
+        found = {"version": client.protocol_version, "view": (await apps.view_of(shown)).html}
+        found["sales"] = (await client.call_tool("show_sales")).structured_content
+        with variants.using("finance"):
+            found["report"] = (await client.call_tool("build_report", {"month": "2026-01"})).structured_content
+            found["published"] = (await client.call_tool("publish_report", {"month": "2026-01"})).content[0].text
+        with variants.using("utilities"):
+            found["sum"] = (await client.call_tool("get-sum", {"a": 1, "b": 2})).content[0].text
+            found["asked"] = (await client.call_tool("trigger-elicitation-request")).content[1].text
         seen[subject, tenant] = found
 
     async def official(era, subject, tenant):
@@ -79,13 +79,23 @@ async def test_clients_of_both_eras_use_every_part_at_once(company):
 
     for tenant in sales:
         company.export("2026-01", tenant)
-    async with anyio.create_task_group() as group:
-        group.start_soon(ours, "auto", "ada", "north")
-        group.start_soon(ours, "legacy", "ada", "south")
+    async with (
+        company.client("auto", "ada", "north") as newer,
+        company.client("legacy", "ada", "south") as older,
+        anyio.create_task_group() as group,
+    ):
+        group.start_soon(ours, newer, "ada", "north")
+        group.start_soon(ours, older, "ada", "south")
         group.start_soon(official, "2026", "bob", "south")
         group.start_soon(official, "2025", "bob", "north")
 
-    assert len(seen) == 4
+    versions = {caller: found.pop("version") for caller, found in seen.items()}
+    assert versions == {
+        ("ada", "north"): MODERN,
+        ("ada", "south"): LEGACY,
+        ("bob", "south"): MODERN,
+        ("bob", "north"): LEGACY,
+    }
     for (subject, tenant), found in seen.items():
         report = {"text": f"{tenant} in 2026-01", "author": subject, "scopes": ALL_SCOPES.split(), "variant": "finance"}
         assert found == {

@@ -15,7 +15,8 @@ client.setRequestHandler(isOlder ? ElicitRequestSchema : "elicitation/create", (
   content: { approved: true, name: "Ada" },
 }));
 const requestInit = { headers: { Authorization: `Bearer ${token}` } };
-await client.connect(new (isOlder ? OlderTransport : StreamableHTTPClientTransport)(new URL(url), { requestInit }));
+const transport = new (isOlder ? OlderTransport : StreamableHTTPClientTransport)(new URL(url), { requestInit });
+await client.connect(transport);
 
 const call = (variant, name, args) =>
   client.callTool({ name, arguments: args, _meta: { "io.modelcontextprotocol/server-variant": variant } });
@@ -23,6 +24,7 @@ const call = (variant, name, args) =>
 try {
   const shown = (await client.listTools()).tools.find((tool) => tool.name === "show_sales");
   const seen = {
+    version: transport.protocolVersion,
     view: (await client.readResource({ uri: shown._meta.ui.resourceUri })).contents[0].text,
     sales: (await call("reports", "show_sales", {})).structuredContent,
     report: (await call("finance", "build_report", { month: "2026-01" })).structuredContent,
