@@ -19,6 +19,7 @@ from typing import Any
 import anyio
 
 from mcp_ext_core.errors import HostError, describe
+from mcp_ext_core.registry.config import with_home
 from mcp_ext_core.registry.metadata import distrust
 
 _FILE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[\w.]+))?", re.DOTALL)
@@ -38,12 +39,12 @@ def refuse_inside_a_target() -> None:
 
 def distrust_folder_of(target: object) -> None:
     if isinstance(target, str | Path) and (match := _FILE.fullmatch(str(target))):
-        distrust(Path(match["file"]).expanduser().resolve().parent)
+        distrust(with_home(match["file"]).resolve().parent)
 
 
 def import_server(target: str, folder: Path, is_server: Callable[[object], bool]) -> Any:
     if match := _FILE.fullmatch(target):
-        if not (file := (folder / Path(match["file"]).expanduser()).resolve()).is_file():
+        if not (file := (folder / with_home(match["file"])).resolve()).is_file():
             raise HostError(f"There is no file {file}. Check the path.")
         load, arguments = functools.partial(_import_file, file), [str(file)]
     elif match := _MODULE.fullmatch(target):

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter, ValidationError
 
 from mcp_ext_core.errors import HostError, suggest
+from mcp_ext_core.registry.config import with_home
 
 Configured = TypeVar("Configured")
 
@@ -97,7 +98,7 @@ def _adapt(annotation: Any, value: Any, folder: Path, where: str) -> Any:
         return value
     if isinstance(value, str) and str not in kinds:
         if Path in kinds and "://" not in value:
-            return folder / Path(value).expanduser()
+            return folder / with_home(value)
         if timedelta in kinds:
             return _duration(value, where)
     if isinstance(value, int | float) and timedelta in kinds and not {int, float, bool} & {*map(_class, kinds)}:

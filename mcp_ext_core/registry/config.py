@@ -38,7 +38,7 @@ class Config:
             return path
         if not (path := path or os.environ.get("MCP_EXT_CONFIG")):
             return cls()
-        file = Path(path).expanduser().absolute()
+        file = with_home(path).absolute()
         config = cls(file, read_toml(file))
         config._check()
         return config
@@ -114,6 +114,14 @@ class Config:
                     raise self.error(f'{key} in [extensions."{identifier}"] must be {expected}')
 
 
+def with_home(path: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(path).expanduser()
+    except (RuntimeError, ValueError):
+        start = Path(path).parts[0]
+        raise HostError(f"{start!r} is nobody's home folder. Start a path with ~/ for yours, or with ./") from None
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_bytes().decode("utf-8-sig")
@@ -126,7 +134,7 @@ def read_text(path: Path) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise HostError(
             f"{path} is not valid TOML: {error}. "
             "Text and IDs need straight quotes, as in [extensions.\"com.example/hello\"] or path = 'C:\\data'."

@@ -87,6 +87,7 @@ def write_to_config(path: Path, identifier: str, changes: Mapping[str, bool | st
 def _edit(path: Path, edit: Callable[[str], str]) -> Path:
     """A crash or a second editor loses nothing."""
     import filelock
+    from tomlkit.exceptions import TOMLKitError
 
     real = path.resolve()  # Replace what a link points to, not the link.
     lock = record_path().with_name("edit.lock")
@@ -98,6 +99,8 @@ def _edit(path: Path, edit: Callable[[str], str]) -> Path:
             _replace(real, text.replace("\n", "\r\n") if "\r\n" in original else text)
     except OSError as error:
         raise HostError(f"Cannot write {error.filename or path}: {error.strerror}. Nothing was changed.") from None
+    except TOMLKitError as error:
+        raise HostError(f"{path} cannot be edited safely: {error}. Nothing was changed.") from None
     return path
 
 
