@@ -148,6 +148,18 @@ def test_a_ranking_is_not_shared_between_principals():
         for name in ("ada", "bob"):
             with HttpClient(url, headers={"Authorization": f"Bearer {name}"}) as client:
                 assert ids(client.open())[0] == name
+                assert [client.result("tools/call", tool_call(None))["content"][0]["text"] for _ in range(2)] == [
+                    name
+                ] * 2
+
+
+async def test_clients_with_and_without_hints_each_keep_their_own_default(mode):
+    host = host_of("a", variant("b", hints={"useCase": "ide"}))
+    async with (
+        connect(host, VariantsClient(hints={"useCase": "ide"}), mode=mode) as ide,
+        connect(host, mode=mode) as plain,
+    ):
+        assert [await call(client, None) for client in (ide, plain) * 2] == ["b", "a"] * 2
 
 
 async def test_a_principal_who_sees_no_variant_gets_no_list_and_not_the_main_target(mode):
