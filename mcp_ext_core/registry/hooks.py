@@ -52,8 +52,8 @@ class Hooks(pluggy.PluginManager):
             self.register(plugin, name)
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        # pluggy 1.6 reads every attribute, which would run an extension's properties.
-        function = inspect.getattr_static(plugin, name, None)
+        # pluggy 1.6 reads every attribute, which would run an extension's properties and pydantic's own.
+        function = None if name.startswith("__") else inspect.getattr_static(plugin, name, None)
         if not inspect.isroutine(function) or (options := super().parse_hookimpl_opts(plugin, name)) is None:
             return None
         hook = options.get("specname") or name
