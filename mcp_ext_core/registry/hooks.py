@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from types import FunctionType, MethodType
 from typing import Any
 
 import pluggy
@@ -11,6 +12,9 @@ from mcp_ext_core.registry.entry import Entry
 
 hookspec = pluggy.HookspecMarker("mcp_ext")
 hookimpl = pluggy.HookimplMarker("mcp_ext")
+
+
+_FUNCTIONS = (FunctionType, MethodType, staticmethod, classmethod)
 
 
 class Hookspecs:
@@ -49,12 +53,16 @@ class Hooks(pluggy.PluginManager):
         self._completing = True
         if id(plugin := self.get_plugin(name)) in self._incomplete:
             self.unregister(name=name)
-            self.register(plugin, name)
+            try:
+                self.register(plugin, name)
+            except BaseException:
+                self.unregister(name=name)  # pluggy 1.6 leaves it half registered.
+                raise
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
         # pluggy 1.6 reads every attribute, which would run an extension's properties and pydantic's own.
-        function = None if name.startswith("__") else inspect.getattr_static(plugin, name, None)
-        if not inspect.isroutine(function) or (options := super().parse_hookimpl_opts(plugin, name)) is None:
+        function = inspect.getattr_static(plugin, name, None)
+        if not isinstance(function, _FUNCTIONS) or (options := super().parse_hookimpl_opts(plugin, name)) is None:
             return None
         hook = options.get("specname") or name
         if hook in vars(Hookspecs):
