@@ -10,7 +10,7 @@ from mcp_ext_core.dispatch.loading import construct, contained, import_entry, is
 from mcp_ext_core.dispatch.roster import Roster
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.config import Config
-from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.entry import Entry, left_out
 from mcp_ext_core.registry.metadata import trusted_imports
 from mcp_ext_core.registry.order import by_rank
 
@@ -33,7 +33,7 @@ def load_halves(
     while capabilities is not None and (unmet := _first_unmet(halves, by_hand, capabilities)):
         entry, need = unmet
         del halves[entry]
-        roster.absent.append(entry.left_out("failed", f"requires {need}, which this client lacks"))
+        roster.absent.append(left_out(entry, "failed", f"requires {need}, which this client lacks"))
     roster.report()
     return [*halves.values(), *by_hand]
 

@@ -10,6 +10,7 @@ from mcp_ext_core.dispatch.loading import import_entry, load_alone
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.errors import describe
 from mcp_ext_core.registry.config import Config
+from mcp_ext_core.registry.entry import as_listed, module_of
 from mcp_ext_core.registry.names import not_installed, resolve_id
 from mcp_ext_core.registry.selection import select
 
@@ -25,9 +26,9 @@ def describe_extension(typed: str, config_path: str | None, enable: list[str], d
         raise not_installed(typed, entries)
     entry = next((entry for entry in same_id if entry.status != "disabled"), same_id[0])
     summary = None if entry.bundled else entry.summary  # A bundled one has the host's.
-    facts: dict[str, Any] = {**entry.as_json(), "summary": summary, "critical": entry.critical}
+    facts: dict[str, Any] = {**as_listed(entry), "summary": summary, "critical": entry.critical}
     facts["entry_point"] = entry.entry_point
-    if entry.status == "failed" and entry.module in sys.modules:  # It may have failed for want of an option.
+    if entry.status == "failed" and module_of(entry) in sys.modules:  # It may have failed for want of an option.
         with suppress(Exception):
             facts["options"] = list(options_of(import_entry(entry)))
     for parts in roster.active:

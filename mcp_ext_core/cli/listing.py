@@ -6,6 +6,7 @@ import click
 
 from mcp_ext_core.cli.output import compact, print_json, print_table, print_text, stray_output_to_stderr
 from mcp_ext_core.cli.parameters import config_option, id_argument, json_option, switch_options
+from mcp_ext_core.registry.entry import as_listed
 
 
 @click.command("list")
@@ -18,7 +19,7 @@ def list_extensions(as_json: bool, enable: list[str], disable: list[str], config
 
     entries = discover(config, enable=enable, disable=disable)
     if as_json:
-        return print_json([entry.as_json() for entry in entries])
+        return print_json([as_listed(entry) for entry in entries])
     from mcp_ext_core.registry.environment import describe_environment
 
     if entries:

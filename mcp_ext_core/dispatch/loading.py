@@ -19,7 +19,7 @@ from mcp_ext_core.extension.options import configure
 from mcp_ext_core.log import logger
 from mcp_ext_core.registry.config import REGISTRY_KEYS, Config
 from mcp_ext_core.registry.discovery import GROUP, entry_point_lines
-from mcp_ext_core.registry.entry import Entry, Status
+from mcp_ext_core.registry.entry import Entry, Status, left_out
 from mcp_ext_core.registry.hooks import Hooks
 from mcp_ext_core.registry.metadata import trusted_imports
 from mcp_ext_core.registry.order import by_rank, dependencies_first
@@ -104,12 +104,12 @@ def contained(entry: Entry, absent: list[Entry]) -> Iterator[None]:
     try:
         yield
     except LeftOutError as error:
-        absent.append(entry.left_out(error.status, error.reason))
+        absent.append(left_out(entry, error.status, error.reason))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # A plugin may call sys.exit.
         logger.debug("%s failed to load", entry, exc_info=True)
-        absent.append(entry.left_out("failed", failure("cannot be loaded", error, entry)))
+        absent.append(left_out(entry, "failed", failure("cannot be loaded", error, entry)))
 
 
 def failure(what: str, error: BaseException, entry: Entry) -> str:

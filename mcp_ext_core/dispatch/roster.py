@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.log import logger
-from mcp_ext_core.registry.entry import Entry, Status
+from mcp_ext_core.registry.entry import Entry, Status, left_out
 
 
 class Roster:
@@ -28,7 +28,7 @@ class Roster:
 
     def leave_out(self, parts: Parts, status: Status, reason: str) -> None:
         self.active.remove(parts)
-        self.absent.append(parts.entry.left_out(status, reason))
+        self.absent.append(left_out(parts.entry, status, reason))
 
     def leave_out_rivals(self) -> None:
         """Neither of two extensions wins a name that both claim."""

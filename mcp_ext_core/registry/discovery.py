@@ -8,7 +8,7 @@ from dataclasses import replace
 from importlib_metadata import Distribution, PackageMetadata
 
 from mcp_ext_core.errors import describe
-from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.entry import Entry, left_out
 from mcp_ext_core.registry.ids import broken_rule, is_valid_extension_id
 from mcp_ext_core.registry.metadata import distributions, entry_points, installed_version, normalize, read_metadata
 
@@ -38,7 +38,7 @@ def entries_of(distribution: Distribution) -> Iterator[Entry]:
     for name, value in {(point.name, point.value) for point in points}:
         if metadata is None:
             entry = Entry(id=name, distribution=value.partition(":")[0], entry_point=value)
-            yield entry.left_out("invalid", "has no readable METADATA file. Reinstall its distribution")
+            yield left_out(entry, "invalid", "has no readable METADATA file. Reinstall its distribution")
         else:
             yield _judge(replace(_entry(name, metadata), entry_point=value), metadata)
 
@@ -63,18 +63,18 @@ def _unreadable(distribution: Distribution, error: Exception) -> Iterator[Entry]
     needs_us = any(match and normalize(match[0]) == "mcp-ext" for match in requirements)
     # A file that can be decoded is parsed only if it names our group.
     if entry.critical or needs_us or not isinstance(error, UnicodeError):
-        yield entry.left_out("invalid", f"has an unreadable entry_points.txt ({describe(error)}). Reinstall it")
+        yield left_out(entry, "invalid", f"has an unreadable entry_points.txt ({describe(error)}). Reinstall it")
 
 
 def _judge(entry: Entry, metadata: PackageMetadata) -> Entry:
     if rule := broken_rule(entry.id):
         example = f"com.example/{entry.id}"
         lines = entry_point_lines(example if is_valid_extension_id(example) else "com.example/name", entry.entry_point)
-        return entry.left_out("invalid", f"is not a valid ID: {rule}. The entry point's name is the ID; {lines}")
+        return left_out(entry, "invalid", f"is not a valid ID: {rule}. The entry point's name is the ID; {lines}")
     for requirement in metadata.get_all("Requires-Dist", []):
         match = _HOST_REQUIREMENT.match(requirement)
         if match and match[0] != requirement and (unmet := _unmet(requirement)):
-            return entry.left_out("incompatible", f"{unmet}, or run: {entry.disable_command}")
+            return left_out(entry, "incompatible", f"{unmet}, or run: {entry.disable_command}")
     return entry
 
 

@@ -1,7 +1,7 @@
 """What the registry knows of an extension without importing it."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
 
 Status = Literal["enabled", "disabled", "invalid", "conflict", "incompatible", "failed"]
 
@@ -37,12 +37,15 @@ class Entry:
     def disable_command(self) -> str:
         return f"mcp-ext disable {self.id}"
 
-    @property
-    def module(self) -> str:
-        return (self.entry_point or "").partition(":")[0].strip()
 
-    def left_out(self, status: Status, reason: str) -> Self:
-        return replace(self, status=status, reason=reason)
+def left_out(entry: Entry, status: Status, reason: str) -> Entry:
+    return replace(entry, status=status, reason=reason)
 
-    def as_json(self) -> dict[str, str | None]:
-        return {key: getattr(self, key) for key in ("id", "status", "distribution", "version", "reason")}
+
+def module_of(entry: Entry) -> str:
+    return (entry.entry_point or "").partition(":")[0].strip()
+
+
+def as_listed(entry: Entry) -> dict[str, str | None]:
+    """Its object in `mcp-ext list --json`."""
+    return {key: getattr(entry, key) for key in ("id", "status", "distribution", "version", "reason")}

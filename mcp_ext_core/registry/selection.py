@@ -8,7 +8,7 @@ from itertools import groupby
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.config import Config, ConfigPath
 from mcp_ext_core.registry.discovery import installed_entries
-from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.entry import Entry, left_out
 from mcp_ext_core.registry.ids import AUTHORIZATION_IDS, broken_rule
 from mcp_ext_core.registry.metadata import normalize
 from mcp_ext_core.registry.names import not_installed, resolve_id, resolve_id_to_turn_off, resolve_rival
@@ -74,7 +74,7 @@ class _Choices:
             source = self.source(entry.id)
             if source and normalize(source) != normalize(entry.distribution):
                 on, why = False, f"gives way to {source}"
-        return entry.left_out("disabled", why) if on is False else replace(entry, named=bool(on))
+        return left_out(entry, "disabled", why) if on is False else replace(entry, named=bool(on))
 
     def source(self, identifier: str) -> str | None:
         """The distribution that was chosen to serve an ID."""
@@ -107,9 +107,9 @@ def _missing(choices: _Choices, entries: Sequence[Entry]) -> Iterable[Entry]:
         if not entry.named:
             continue
         if source := choices.source(identifier):
-            yield entry.left_out("invalid", f"is not in {source}, which `from` names. Install it, or correct `from`")
+            yield left_out(entry, "invalid", f"is not in {source}, which `from` names. Install it, or correct `from`")
         else:
-            yield entry.left_out("invalid", f"is named but missing. {not_installed(identifier, entries)}")
+            yield left_out(entry, "invalid", f"is named but missing. {not_installed(identifier, entries)}")
 
 
 def _settle(same_id: list[Entry]) -> list[Entry]:
@@ -122,7 +122,7 @@ def _settle(same_id: list[Entry]) -> list[Entry]:
         f"is in {names}. Choose with `mcp-ext enable DISTRIBUTION`, "
         f'or put from = "DISTRIBUTION" in [extensions."{same_id[0].id}"]'
     )
-    return [entry.left_out("conflict", reason) if entry in rivals else entry for entry in same_id]
+    return [left_out(entry, "conflict", reason) if entry in rivals else entry for entry in same_id]
 
 
 def _check_ids(config: Config, installed: Sequence[Entry]) -> None:

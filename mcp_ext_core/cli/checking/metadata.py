@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from mcp_ext_core.cli.checking.findings import Finding
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.discovery import GROUP
-from mcp_ext_core.registry.entry import Entry
+from mcp_ext_core.registry.entry import Entry, module_of
 from mcp_ext_core.registry.ids import is_reserved, is_valid_extension_id
 from mcp_ext_core.registry.metadata import installed_version, normalize
 
@@ -46,7 +46,7 @@ def check_requirements(distribution: Distribution) -> Iterator[Finding]:
 
 def check_contents(entry: Entry, distribution: Distribution, site: Path) -> Iterator[Finding]:
     """An import cannot tell: it would find a module that the wheel lacks in an editable install."""
-    module = entry.module
+    module = module_of(entry)
     path = site.joinpath(*module.split("."))
     if path.is_dir() or any(file.name.partition(".")[0] == path.name for file in path.parent.glob("*.*")):
         return

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_ext_core.collector import long_lived
+from mcp_ext_core.registry.entry import module_of
 from mcp_ext_core.registry.metadata import skip_unreadable_entry_points
 
 skip_unreadable_entry_points()  # Before the SDK's import, which one such file would fail.
@@ -117,7 +118,7 @@ def main() -> None:
     entry, job = Entry(**json.loads(sys.argv[1])), Job(**json.loads(sys.argv[2]))
     if job.site:
         sys.path.insert(0, job.site)
-    witness, exiting = Witness(entry.module.partition(".")[0]), ExitStack()
+    witness, exiting = Witness(module_of(entry).partition(".")[0]), ExitStack()
     atexit.register(exiting.close)  # Registered first, so it runs after the extension's own.
     probe(entry, job, witness)
     exiting.enter_context(witness.step("stop", "the process was exiting"))
