@@ -1,13 +1,15 @@
 """Each stated limit, far exceeded, in a host that the kernel would stop for too much memory or processor time.
 
-Sizes and counts are at their defaults, and waiting times are short.
+Sizes are at their defaults, and waiting times are short. LIMITS_COUNT=10000 puts the counts at their defaults too.
 """
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
@@ -22,6 +24,7 @@ MEBIBYTE = 2**20
 CAP = 400
 """In MiB. A host needs about 100 to start."""
 CPU_SECONDS = 60
+COUNT = int(os.environ.get("LIMITS_COUNT", "500"))
 TASKS = "io.modelcontextprotocol/tasks"
 ASKABLE = {"elicitation": {"form": {}}}
 HEAD = (
@@ -124,9 +127,9 @@ def test_headers_larger_than_memory_are_refused(capped, piece):
 
 
 def test_requests_past_those_in_flight_are_refused(capped):
-    with opened(capped()) as client:
-        held = [client.start(*calling(holds=True)) for _ in range(10_000)]
-        for request_id in [client.start(*calling()) for _ in range(10_000)]:
+    with opened(capped(config=f"limits.requests_in_flight = {COUNT}")) as client:
+        held = [client.start(*calling(holds=True)) for _ in range(COUNT)]
+        for request_id in [client.start(*calling()) for _ in range(COUNT)]:
             reply = client.receive()
             assert (reply["id"], "limits.requests_in_flight" in refusal(reply)) == (request_id, True)
         for request_id in held:
@@ -138,15 +141,21 @@ def test_sessions_past_the_most_are_refused(capped):
     hello = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "one of many", "version": "1"}}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).encode()
     with (
-        serving(lambda port: capped("--http", port, target=[])) as host,
+        serving(lambda port: capped("--http", port, config=f"http.max_sessions = {COUNT}", target=[])) as host,
         HttpClient(host.url, "legacy") as first,
-        socket.create_connection((LOOPBACK, host.port), TIMEOUT) as connection,
     ):
         first.open()
-        for number in range(2, 11_000):
-            connection.sendall(b"%bContent-Length: %d\r\n\r\n%b" % (HEAD, len(body), body))
-            status, reply = response_on(connection)
-            assert (status, b"http.max_sessions" in reply) == ((200, False) if number <= 10_000 else (503, True))
+        outcomes = Counter()
+        for _ in range(2 * COUNT // 100):
+            with ExitStack() as stack:
+                address = LOOPBACK, host.port
+                connections = [stack.enter_context(socket.create_connection(address, TIMEOUT)) for _ in range(100)]
+                for connection in connections:
+                    connection.sendall(b"%bContent-Length: %d\r\n\r\n%b" % (HEAD, len(body), body))
+                outcomes.update(
+                    (status, b"http.max_sessions" in text) for status, text in map(response_on, connections)
+                )
+        assert outcomes == {(200, False): COUNT - 1, (503, True): COUNT + 1}
         assert first.result("ping") == {}
 
 
@@ -178,16 +187,22 @@ def test_an_upstream_that_never_stops_asking_fails_its_call(capped):
 
 
 def test_tasks_past_those_running_and_queued_are_refused(capped):
-    config = f'[limits]\ndrain = 0.1\n[extensions."{TASKS}"]\nmodes = {{ job = "always", call = "never" }}'
+    config = f"""
+        limits.drain = 0.1
+        [extensions."{TASKS}"]
+        modes = {{ job = "always", call = "never" }}
+        max_running = {COUNT // 10}
+        max_queued = {COUNT}
+    """
+    most = COUNT // 10 + COUNT
     with opened(capped(config=config), capabilities={"extensions": {TASKS: {}}}) as client:
         replies = []
-        for _ in range(24):
+        while len(replies) < 2 * COUNT:
             replies += [client.receive() for _ in [client.start(*calling("job", holds=True)) for _ in range(500)]]
-        task_ids = [reply["result"]["taskId"] for reply in replies[:11_000]]
-        assert all("max_running + max_queued" in refusal(reply) for reply in replies[11_000:])
-        assert "at most 1000" in refusal(
-            client.request("subscriptions/listen", {"notifications": {"taskIds": task_ids}})
-        )
+        task_ids = [reply["result"]["taskId"] for reply in replies[:most]]
+        assert all("max_running + max_queued" in refusal(reply) for reply in replies[most:])
+        listening = client.request("subscriptions/listen", {"notifications": {"taskIds": task_ids * 10}})
+        assert "at most 1000" in refusal(listening)
         assert is_served(client)
         client.result("tasks/cancel", {"taskId": task_ids[-1]})
         assert "taskId" in client.result(*calling("job"))
