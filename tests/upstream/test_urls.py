@@ -1,13 +1,17 @@
 """What can go wrong on the way to a URL."""
 
+import asyncio
+import base64
 import socket
+import ssl
+import subprocess
 
 import pytest
 from pydantic import ValidationError
 
-from mcp_ext_core import Host, HostError, Upstream
-from tests.support.hosts import config_file
-from tests.support.processes import LOOPBACK
+from mcp_ext_core import Host, HostError, Upstream, connect
+from tests.support.hosts import calculator, config_file, listening
+from tests.support.processes import LOOPBACK, require_program
 from tests.upstream.stage import call, over_http, seen, serving, subscribe, take
 from tests.upstream.web import on_http
 
@@ -63,8 +67,10 @@ def test_new_sessions_back_off_while_none_is_kept(stage, site):
         ((401, None), -32603, "HTTP 401 Unauthorized. Check the credentials"),
         ((400, {"id": None, "error": {"code": -32602, "message": "Bad region"}}), -32602, "Bad region"),
         ((200, {"id": 1, "result": {"text": "x" * 200_000}}), -32603, "limits.message_size"),
+        ((200, {"id": 1, "result": {"text": "x" * 200_000}}, True), -32603, "limits.message_size"),
+        ((400, {"id": None, "error": {"code": -32602, "message": "Bad region"}}, True), -32602, "Bad region"),
     ],
-    ids=["hang-up", "503", "401", "400", "large"],
+    ids=["hang-up", "503", "401", "400", "large", "large-gzip", "400-gzip"],
 )
 def test_any_other_failure_is_named_and_not_repeated_and_the_session_stays(site, client, response, code, message):
     session = seen(client)["by"]
@@ -86,6 +92,53 @@ def test_a_newer_upstream_gets_the_headers_of_its_era_from_an_older_client(stage
         seen(client, region="eu")
     wanted = {"mcp-protocol-version": "2026-07-28", "mcp-method": "tools/call", "mcp-name": "run"}
     assert (wanted | {"mcp-param-region": "eu"}).items() <= stage.heard("tools/call")["headers"].items()
+
+
+async def test_a_certificate_is_checked(stage, monkeypatch):
+    key, certificate = stage.folder / "key", stage.folder / "certificate"
+    options = f"req -x509 -newkey ed25519 -nodes -subj /CN=site -addext subjectAltName=IP:{LOOPBACK}".split()
+    command = [require_program("openssl"), *options, "-keyout", key, "-out", certificate]
+    await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    with on_http("old", stage.folder, tls) as site:
+        with pytest.raises(HostError, match="CERTIFICATE_VERIFY_FAILED"):
+            async with Host(site.url).running():
+                pass
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        async with connect(Host(site.url)) as client:
+            assert (await client.call_tool("run")).structured_content
+
+
+async def test_the_proxy_of_the_environment_is_used(stage, site, monkeypatch):
+    monkeypatch.setenv("http_proxy", site.url.removesuffix("/mcp"))
+    monkeypatch.setenv("no_proxy", "")
+    with socket.socket() as unheard:
+        unheard.bind((LOOPBACK, 0))
+        async with connect(Host(url := f"http://{LOOPBACK}:{unheard.getsockname()[1]}/mcp")) as client:
+            await client.call_tool("run")
+    assert stage.heard("tools/call")["path"] == url
+
+
+async def test_the_credentials_and_query_of_a_url_and_a_large_argument_arrive_as_written(stage, site):
+    async with connect(Host(site.url.replace("//", "//ada:p%40ss@") + "?key=a%2Fb+c")) as client:
+        await client.call_tool("run", {"text": "é" * 1_000_000})
+    heard = stage.heard("tools/call", arguments={"text": "é" * 1_000_000})
+    assert heard["path"] == "/mcp?key=a%2Fb+c"
+    assert base64.b64decode(heard["headers"]["authorization"].removeprefix("Basic ")) == b"ada:p@ss"
+
+
+async def test_an_event_stream_leaves_its_connection_for_later_calls():
+    app, peers = calculator().streamable_http_app(), []
+
+    async def noting_peers(scope, receive, send):
+        peers.append(scope.get("client"))
+        await app(scope, receive, send)
+
+    with listening(noting_peers) as url:
+        async with connect(url, mode="legacy") as client:
+            for _ in range(30):
+                await client.call_tool("add", {"a": 1, "b": 2})
+    assert len(set(peers)) < 15
 
 
 async def test_a_url_that_cannot_be_reached_is_named_without_its_secrets():

@@ -1,5 +1,6 @@
 """The puppet over Streamable HTTP, from threads of the test's own process."""
 
+import gzip
 import json
 import socket
 import threading
@@ -14,21 +15,23 @@ from tests.upstream.puppet import Puppet, encode
 class Site(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, era, folder):
+    def __init__(self, era, folder, tls):
         super().__init__((LOOPBACK, 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.era, self.folder = era, folder
-        self.url = f"http://{LOOPBACK}:{self.server_port}/mcp"
+        self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{self.server_port}/mcp"
         self.sessionless = Puppet(era, folder, "web")
         self.sessions = {}
         self.keeps_sessions = True
         self.lost_session_status = 404
         self.next_responses = []
-        """A status and a body, or None to hang up, for each of the next calls."""
+        """A status, a body and whether to compress it, or None to hang up, for each of the next calls."""
 
 
 @contextmanager
-def on_http(era, folder):
-    with Site(era, folder) as site:
+def on_http(era, folder, tls=None):
+    with Site(era, folder, tls) as site:
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield site
@@ -52,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
         if (puppet := site.sessions.get(session_id) if session_id else site.sessionless) is None:
             error = {"id": None, "error": {"code": -32000, "message": "No valid session ID"}}
             return self._respond(site.lost_session_status, error)
-        puppet.note(message, {name.lower(): value for name, value in self.headers.items()})
+        puppet.note(message | {"path": self.path}, {name.lower(): value for name, value in self.headers.items()})
         if not {"id", "method"} <= message.keys():
             puppet.handle(message, None)
             return self._respond(202)
@@ -90,9 +93,12 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             self.connection.recv(1, socket.MSG_PEEK)
 
-    def _respond(self, status, message=None):
+    def _respond(self, status, message=None, is_compressed=False):
         body = encode(message) if message else b""
         self.send_response(status)
+        if is_compressed:
+            body = gzip.compress(body)
+            self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Type", "application/json" if message else "text/plain")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

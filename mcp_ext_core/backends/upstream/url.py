@@ -2,11 +2,13 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from urllib.request import getproxies
 
 import anyio
 import httpx2
@@ -21,6 +23,8 @@ from mcp_ext_core.log import logger
 from mcp_ext_core.transports import wire
 
 _CONNECT_TIMEOUT = 30.0
+_KEEPALIVE = 2.0
+"""Less than servers allow: a call that crosses the closing of its connection fails, and is not repeated."""
 # The SDK marks these two of its own errors by nothing but their words.
 _STAND_IN = "Server returned an error response"
 _EVENT_TOO_LARGE = "SSE stream failed: Server-sent event exceeded"
@@ -42,20 +46,30 @@ async def http_streams(
 ) -> AsyncIterator[Any]:
     """Only the configured headers and credentials are sent: nothing of our own client's request is."""
     assert upstream.url is not None
+    hooks = [partial(_limit_body, limit), *([on_response] if on_response else [])]
+    route = _route(tls or httpx2.create_ssl_context())
     async with (
         httpx2.AsyncClient(
-            headers=upstream.headers,
-            auth=upstream.auth,
-            timeout=httpx2.Timeout(_CONNECT_TIMEOUT, read=None),  # A tool may be silent for as long as it likes.
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2),
-            event_hooks={"response": [on_response]} if on_response else None,
-            verify=tls or True,
+            headers=upstream.headers, auth=upstream.auth, event_hooks={"response": hooks}, **route
         ) as client,
         streamable_http_client(
             upstream.url, http_client=client, max_sse_event_size=limit, keep_open_on_network_error=keep_open
         ) as streams,
     ):
         yield streams
+
+
+def _route(tls: ssl.SSLContext) -> dict[str, Any]:
+    """Only httpx2's own transport follows the proxy settings. Neither limits how long a tool may be silent."""
+    if getproxies().keys().isdisjoint({"http", "https", "all"}):
+        from mcp_ext_core.backends.upstream.connections import Connections
+
+        return {"transport": Connections(tls, connect_timeout=_CONNECT_TIMEOUT, keepalive=_KEEPALIVE)}
+    return {
+        "verify": tls,
+        "timeout": httpx2.Timeout(_CONNECT_TIMEOUT, read=None),
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=_KEEPALIVE),
+    }
 
 
 @asynccontextmanager
@@ -93,8 +107,6 @@ class Url:
     async def note_response(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             _posting.get().response = response
-            if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-                response.stream = _LimitedBody(response.stream, self._limit)  # The SDK limits only events.
 
     async def receive(self) -> Received:
         async for item in self.incoming:
@@ -144,14 +156,23 @@ class _TooLargeError(httpx2.RequestError):
         super().__init__(f"it sent more than {limit} bytes at once (limits.message_size)")
 
 
+async def _limit_body(limit: int, response: httpx2.Response) -> None:
+    """The SDK limits only events."""
+    if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+        response.stream = _LimitedBody(response, limit)
+
+
 class _LimitedBody(httpx2.AsyncByteStream):
-    def __init__(self, body: Any, limit: int) -> None:
-        self._body = body
+    def __init__(self, response: httpx2.Response, limit: int) -> None:
+        self._body: Any = response.stream
+        self._chunks: AsyncIterable[bytes] = self._body
         self._limit = limit
+        if encoding := response.headers.pop("content-encoding", None):  # It is the decoded size that counts.
+            self._chunks = httpx2.Response(200, headers={"content-encoding": encoding}, stream=self._body).aiter_bytes()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._body:
+        async for chunk in self._chunks:
             if (size := size + len(chunk)) > self._limit:
                 raise _TooLargeError(self._limit)
             yield chunk
