@@ -85,4 +85,4 @@ def _without_secrets(claim: Any, token: str) -> Any:
         return {key: _without_secrets(claim[key], token) for key in kept}
     if isinstance(claim, list):
         return [_without_secrets(item, token) for item in claim]
-    return None if claim == token else claim
+    return None if isinstance(claim, str) and token in claim.split() else claim

@@ -1,6 +1,6 @@
 """The client half: `call_tool` waits for a task, or the caller takes the handle."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
@@ -20,6 +20,7 @@ from mcp_ext_core import Client
 from mcp_ext_plugins.tasks import IDENTIFIER
 
 Answer = TypeVar("Answer", bound=Result)
+Value = TypeVar("Value")
 _CANCEL_TIMEOUT = 2.0
 _OUTAGE = 60.0
 
@@ -84,13 +85,13 @@ class TaskCalls:
         """
         answered: set[str] = set()
         message, messages = None, 0
-        while (task := await self._poll(task_id)).status in ("working", "input_required"):
+        while (task := await _through_outage(self.get, task_id)).status in ("working", "input_required"):
             if progress_callback and task.status_message not in (None, message):
                 message, messages = task.status_message, messages + 1
                 await progress_callback(messages, None, message)
             if new := {key: asked for key, asked in (task.input_requests or {}).items() if key not in answered}:
                 for key, question in new.items():
-                    await self.update(task_id, {key: await self._answer(key, question)})
+                    await _through_outage(self.update, task_id, {key: await self._answer(key, question)})
                 answered.update(new)
             else:
                 await anyio.sleep(max(task.poll_interval_ms or 1000, 10) / 1000)
@@ -99,17 +100,6 @@ class TaskCalls:
         raise MCPError.from_error_data(
             task.error or ErrorData(code=types.INTERNAL_ERROR, message=f"The task {task_id} was {task.status}")
         )
-
-    async def _poll(self, task_id: str) -> TaskStatus:
-        """The task goes on while its store is out of reach, so the wait does too."""
-        deadline = anyio.current_time() + _OUTAGE
-        while True:
-            try:
-                return await self.get(task_id)
-            except MCPError as error:
-                if error.code != types.INTERNAL_ERROR or anyio.current_time() > deadline:
-                    raise
-            await anyio.sleep(1)
 
     async def _answer(self, key: str, question: types.InputRequest) -> types.InputResponse:
         meta = question.params.meta if question.params else None
@@ -120,6 +110,18 @@ class TaskCalls:
 
     async def _send(self, method: str, params: dict[str, Any], result_type: type[Answer]) -> Answer:
         return await self._session.send_request(_Request(method=method, params=params), result_type, self._timeout)
+
+
+async def _through_outage(request: Callable[..., Awaitable[Value]], *arguments: object) -> Value:
+    """The task goes on while its store is out of reach, so the wait does too."""
+    deadline = anyio.current_time() + _OUTAGE
+    while True:
+        try:
+            return await request(*arguments)
+        except MCPError as error:
+            if error.code != types.INTERNAL_ERROR or anyio.current_time() > deadline:
+                raise
+        await anyio.sleep(1)
 
 
 class BoundTaskCalls(TaskCalls):

@@ -28,8 +28,10 @@ async def serve_queue(runner: Runner) -> None:
 
 
 async def _start(runner: Runner, task_id: str) -> None:
-    while task_id in runner.runs:  # noqa: ASYNC110  # We were taken for dead, and the earlier run is stopping.
-        await asyncio.sleep(0.5)
+    while task_id in runner.runs:
+        if not (task := await runner.store.get(task_id)) or task.stage != "queued":
+            return  # It came up again, since the store failed just after it had started.
+        await asyncio.sleep(0.5)  # We were taken for dead, and the earlier run is stopping.
     if run := runner.queued.get(task_id) or await _restore(runner, task_id):
         run.task_id, runner.runs[task_id] = task_id, run
         started = None

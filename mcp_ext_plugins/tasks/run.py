@@ -93,7 +93,7 @@ class Run:
 
     async def see_through(self, task: Task, first_round: Awaitable[Json | None] | None = None) -> None:
         """Take a task that was stored as ours to its end."""
-        self.number, self.forward = task.runs, None
+        self.number, self._answered, self.forward = task.runs, task.rounds, None
         self.hold_questions()
         self._report_soon()
         ending: Transition
@@ -105,6 +105,10 @@ class Run:
             ending = self.ending or cancelled if result is None else _finishing("completed", result)
         except MCPError as error:
             ending = _finishing("failed", error.error.model_dump(exclude_none=True))
+        except asyncio.CancelledError:
+            if self._runner.is_draining:
+                raise
+            ending = _failing("The tool cancelled itself")
         except Exception:
             logger.exception("The tool %r failed", task.tool)
             ending = _failing("Internal server error")
@@ -131,8 +135,9 @@ class Run:
         """A task that waits for a person gives up its slot meanwhile."""
         self._runner.slots.release(self)
         self._answers = self._runner.loop.create_future()
+        asked = self._answered  # A write that is tried again may have landed, and even been answered.
         try:
-            await self._record(lambda task: task.ask(questions))
+            await self._record(lambda task: task.rounds == asked and task.ask(questions))
             async with asyncio.timeout(self._runner.ttl):
                 answers = await self._answers
         except TimeoutError:

@@ -155,6 +155,7 @@ class Runner:
         await self.abandon(left, self.name, _STOPPED)
 
     def close(self) -> None:
+        self.is_draining = True
         for spawned in self._background:
             spawned.cancel()
 

@@ -136,9 +136,10 @@ def launch(config, *target):
 
 
 @contextmanager
-def working(config):
+def working(config, **options):
     """A worker process."""
-    with subprocess.Popen([*MCP_EXT, "tasks", "worker", SERVER, "--config", config], cwd=config.parent) as process:
+    command = [*MCP_EXT, "tasks", "worker", SERVER, "--config", config]
+    with subprocess.Popen(command, cwd=config.parent, **options) as process:
         try:
             yield process
         finally:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -78,7 +79,8 @@ def test_stopping_drains_for_a_bounded_time(tmp_path, ending):
 
 def test_a_worker_that_is_stopped_says_what_it_left_and_exits(tmp_path):
     config = write_config(tmp_path, drain=0.1, store="tasks.db", max_running=1)
-    with launch(config) as front, working(config) as worker:
+    with launch(config) as front, working(config, stderr=subprocess.PIPE, text=True) as worker:
+        assert worker.stderr.readline() == "mcp-ext: Ready for queued tasks\n"
         begin(front, "work", label="blocker", until="never")
         task_id = begin(front, "stuck", label="thread")
         wait_until(lambda: "thread" in notes(tmp_path))

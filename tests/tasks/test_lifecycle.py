@@ -1,5 +1,6 @@
 """A task from its handle to its expiry, on each store."""
 
+import asyncio
 import json
 from datetime import timedelta
 
@@ -40,6 +41,23 @@ async def test_an_exception_fails_the_task_and_keeps_its_detail_from_the_client(
 
     async with talking(Server("low", on_call_tool=call_tool)) as (client, _):
         assert await error_of(client.call_tool("any")) == ErrorData(code=-32603, message="Internal server error")
+
+
+@pytest.mark.parametrize("default_mode", ["always", "when-slow"])
+async def test_a_tool_that_cancels_itself_fails_and_frees_its_slot(workshop, default_mode):
+    server = workshop.server()
+
+    @server.tool()
+    async def watchdog() -> None:
+        await until(workshop.gate.is_set)
+        asyncio.current_task().cancel()
+        await anyio.sleep_forever()
+
+    async with talking(server, max_running=1, default_mode=default_mode, slow_after=0.02) as (client, tasks):
+        task = await tasks.start("watchdog")
+        workshop.gate.set()
+        assert "cancelled itself" in (await reaching(tasks, task, "failed")).status_message
+        assert text_of(await client.call_tool("quick")) == "quick"
 
 
 async def test_questions_can_be_answered_in_parts_and_no_key_is_used_twice(workshop, store):
@@ -107,16 +125,17 @@ async def test_giving_up_call_tool_cancels_its_task(workshop):
         await until(lambda: workshop.stopped)
 
 
-async def test_call_tool_waits_through_a_failing_poll(workshop):
+@pytest.mark.parametrize("method", ["tasks/get", "tasks/update"])
+async def test_call_tool_waits_through_an_outage(workshop, method):
     failures = [MCPError(-32603, "The store is away")]
 
     async def fail_once(ctx, call_next):
-        if ctx.method == "tasks/get" and failures:
+        if ctx.method == method and failures:
             raise failures.pop()
         return await call_next(ctx)
 
     async with talking(workshop.server(middleware=[fail_once])) as (client, _):
-        assert (text_of(await client.call_tool("quick")), failures) == ("quick", [])
+        assert (text_of(await client.call_tool("interview")), failures) == ("ONE TWO THREE", [])
 
 
 async def test_a_call_too_deep_to_store_is_refused_and_blocks_no_queue(workshop, store):

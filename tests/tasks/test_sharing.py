@@ -19,6 +19,7 @@ class Verifier:
     async def verify_token(self, token):
         tenant, subject, _ = token.split(".")
         claims = {"iss": "idp", "tenant": tenant, "groups": ["staff"], "raw": token, "up": {"api_token": "hunter2"}}
+        claims["headers"] = {"authorization": f"Bearer {token}"}
         return AccessToken(token=token, client_id="app", scopes=["read"], subject=subject, claims=claims)
 
 
@@ -59,6 +60,20 @@ async def test_only_a_host_of_the_same_queue_takes_queued_work(workshop, store):
             await reaching(tasks, queued, "completed")
         workshop.gate.set()
     assert (workshop.runs, stranger.runs, helper.runs) == (["slow"], [], ["quick"])
+
+
+async def test_a_job_that_comes_up_again_after_an_outage_holds_up_no_queue(workshop, postgresql_url):
+    async with talking(workshop.server(), store=postgresql_url, max_running=1) as (_, tasks):
+        asking = await reaching(tasks, await tasks.start("interview"), "input_required")
+        with psycopg.connect(postgresql_url, options="-c search_path=mcp_ext_tasks") as connection:
+            job = "SELECT queue, 'start', jsonb_build_object('id', id) FROM tasks"
+            connection.execute(f"INSERT INTO procrastinate_jobs (queue_name, task_name, args) {job}")
+        await tasks.start("slow")
+        queued = await tasks.start("quick")
+        workshop.gate.set()
+        await reaching(tasks, queued, "completed")
+        assert text_of(await tasks.wait(asking.task_id)) == "ONE TWO THREE"
+    assert workshop.runs == [0, "slow", "quick", 2, 3]
 
 
 async def test_without_an_explicit_store_no_other_host_takes_work(workshop):

@@ -12,10 +12,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_ext_core import HostError
-from mcp_ext_plugins.tasks.stores.base import apply, to_row
+from mcp_ext_plugins.tasks.stores.base import Store, StoreError, apply, to_row
 from mcp_ext_plugins.tasks.task import Task
 from tests.support.hosts import error_of, wait_until
-from tests.tasks.support import ENDED, begin, launch, notes, poll, reaching, talking, text_of, until, write_config
+from tests.tasks.support import (
+    ENDED,
+    begin,
+    launch,
+    notes,
+    poll,
+    reaching,
+    saying,
+    talking,
+    text_of,
+    until,
+    write_config,
+)
 
 
 async def refusal_of(store):
@@ -142,3 +154,21 @@ def test_no_order_of_events_breaks_the_state_machine(events, max_runs):
         assert bool(task.questions) == (task.stage == "input_required")
         assert (task.expires is not None) == (task.stage in ENDED)
         assert task.answers.keys() <= {"a", "b.c"}
+
+
+async def test_a_question_whose_saving_was_reported_as_failed_is_not_asked_twice(workshop, monkeypatch):
+    """As when the connection breaks just after a commit, and the client answers before the next attempt."""
+    change, answered = Store.change, anyio.Event()
+
+    async def lose_the_reply(store, task_id, transition):
+        if (task := await change(store, task_id, transition)) and len(task.questions) == 2 and not answered.is_set():
+            await answered.wait()
+            raise StoreError("No connection")
+        return task
+
+    monkeypatch.setattr(Store, "change", lose_the_reply)
+    async with talking(workshop.server()) as (_, tasks):
+        task = await reaching(tasks, await tasks.start("interview"), "input_required")
+        await tasks.update(task.task_id, {key: saying("early") for key in task.input_requests})
+        answered.set()
+        assert text_of(await tasks.wait(task.task_id)) == "early early THREE"
