@@ -12,6 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from mcp_ext_core import Principal, Upstream, principal
 from mcp_ext_plugins.variants.protocol import Deprecation, Status
 
+_FASTMCP_ALIAS = "__" + "[0-9a-f]" * 12 + "_*"
+"""FastMCP also answers to a hash of an app's tool, which could be any of the hidden ones."""
+
 
 class Variant(BaseModel):
     """One face of the server."""
@@ -73,7 +76,7 @@ class Variant(BaseModel):
     def has_tool(self, name: str) -> bool:
         if self.tools is not None and not matches(name, self.tools):
             return False
-        return not (self.hide_tools and matches(name, self.hide_tools))
+        return not (self.hide_tools and matches(name, [*self.hide_tools, _FASTMCP_ALIAS]))
 
 
 def matches(name: str, patterns: list[str]) -> bool:

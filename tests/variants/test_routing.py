@@ -7,7 +7,9 @@ from typing import Annotated
 import fastmcp
 import mcp
 import pytest
+from fastmcp import FastMCP, FastMCPApp
 from fastmcp.server.dependencies import get_access_token, get_http_headers
+from fastmcp.server.providers.addressing import hashed_backend_name
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp.server import MCPServer
@@ -107,6 +109,16 @@ async def test_a_hidden_tool_is_as_unknown_as_a_missing_one(make, mode):
             assert error.data == {"activeVariant": "none", "hint": "This tool may be available in other variants"}
         error = await error_of(client.call("resources/read", selecting("none", uri="target://missing")))
         assert error.data["activeVariant"] == "none"
+
+
+async def test_a_hidden_fastmcp_tool_cannot_be_called_by_its_hashed_name():
+    (app := FastMCPApp("till")).tool(name="pay", model=True)(lambda: "paid")
+    (main := FastMCP("shop")).add_provider(app, namespace="till")
+    alias = hashed_backend_name("till", "pay")
+    host = host_of(variant("all", target=None), variant("none", target=None, hide_tools=["till_pay"]), main=main)
+    async with connect(host) as client:
+        assert (await client.call("tools/call", selecting("all", name=alias)))["content"][0]["text"] == "paid"
+        assert (await error_of(client.call("tools/call", selecting("none", name=alias)))).code == -32602
 
 
 async def all_tools(client, name):
