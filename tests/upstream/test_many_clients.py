@@ -189,6 +189,49 @@ def test_what_a_cancelled_call_still_asks_reaches_nobody(stack, stage, join):
     assert bob.reply_to(waiting)["result"]["resultType"] == "complete"
 
 
+def while_anothers_work_goes_on(stage, client, meta, late, *own):
+    """Make a call during which the gate `late` opens, and is followed by its sequel. Returns the questions."""
+    gate = stage.gate()
+    started = client.start(*(request := call(*gate.steps, *own, meta=meta)))
+    gate.wait()
+    late.open()
+    wait_until((stage.folder / "sent").exists)
+    gate.open()
+    return converse(client, *request, started=started)[1]
+
+
+def test_a_process_that_logs_between_calls_logs_to_no_later_client(stack, stage, join):
+    url = stack.enter_context(stage.serving("old"))
+    ada, bob = (join(url, "auto") for _ in range(2))
+    first, second, secret = stage.gate(), stage.gate(), ["log", "info", "ada"]
+    seen(ada, ["later", *first.steps, secret, ["ask", "ping", {}], *second.steps, secret, ["mark", "sent"]])
+    first.open()
+    second.wait()
+    while_anothers_work_goes_on(stage, bob, want_logs(bob, "info"), second, ["log", "info", "bob"])
+    assert [log["data"] for log in notified(bob, "notifications/message")] == ["bob"]
+
+
+def test_a_process_that_asks_between_calls_asks_no_later_client(stack, stage, join):
+    url = stack.enter_context(stage.serving("old"))
+    ada, bob = (join(url, "auto", capabilities=ASKABLE) for _ in range(2))
+    first, second = stage.gate(), stage.gate()
+    again = ["unbidden", {"id": "again", "method": "elicitation/create", "params": elicit("Ada?")[2]}]
+    seen(ada, ["later", *first.steps, elicit("Ada?"), *second.steps, again, ["mark", "sent"]])
+    first.open()
+    second.wait()
+    questions = while_anothers_work_goes_on(stage, bob, {}, second, elicit("Bob?"))
+    assert [question["params"]["message"] for question in questions] == ["Bob?"]
+
+
+def test_what_a_running_task_logs_reaches_no_other_client(stack, stage, join):
+    url = stack.enter_context(stage.serving("new"))
+    ada, bob, gate = join(url, "auto"), join(url, "auto"), stage.gate()
+    log = ["notify", "notifications/message", {"level": "info", "data": "ada"}]
+    ada.result(*call(["later", *gate.steps, log, ["mark", "sent"]], ["start_task"]))
+    while_anothers_work_goes_on(stage, bob, want_logs(bob, "info"), gate, ["log", "info", "bob"])
+    assert [log["data"] for log in notified(bob, "notifications/message")] == ["bob"]
+
+
 def test_a_question_comes_on_its_own_calls_stream(stack, stage):
     client = stack.enter_context(HttpClient(stack.enter_context(stage.serving("old")), "legacy", capabilities=ASKABLE))
     client.open()  # It opens no stream with GET.
@@ -299,6 +342,16 @@ def test_a_slow_reader_holds_up_its_own_upstream_and_loses_nothing(stack, stage,
     *progress, reply = events(connection)
     assert [message["params"]["progress"] for message in progress] == list(range(2000))
     assert "result" in reply
+
+
+def test_a_process_does_not_idle_out_while_its_task_is_on_the_way_to_a_slow_reader(stack, stage, join):
+    client, sent = join(stack.enter_context(stage.serving("new", idle=SOON)), "auto"), stage.gate()
+    request = call(["progress", "flood", 100, 200_000], sent.steps[0], ["start_task"], meta={"progressToken": 1})
+    connection = start_without_reading(stack, client, request)
+    sent.wait()
+    time.sleep(5 * SOON.total_seconds())
+    assert events(connection)[-1]["result"]["status"] == "working"
+    assert stage.heard("tools/call")["by"] in stage.processes()
 
 
 def test_a_slow_reader_holds_up_nobody_else_on_a_shared_process(stack, stage, join):

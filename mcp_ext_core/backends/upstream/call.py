@@ -3,9 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from enum import Flag, auto
 
 from mcp import ServerSession
 from mcp_types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, ProgressToken, RequestId
+from mcp_types.methods import INPUT_REQUIRED_METHODS, SPEC_CLIENT_METHODS
 
 from mcp_ext_core.backends.upstream.callers import Caller
 
@@ -13,6 +15,20 @@ _MAILBOX = 256
 _LOOK_AGAIN_AFTER = 0.05
 _TURNS = 8
 """Of the event loop. They are enough for a reader whose connection takes what is written, however busy we are."""
+
+
+class Aside(Flag):
+    """What an upstream sends without saying which call it belongs to."""
+
+    NONE = 0
+    QUESTIONS = auto()
+    NOTIFICATIONS = auto()
+    ANY = QUESTIONS | NOTIFICATIONS
+
+
+def runs_own_code(method: str) -> bool:
+    """Whether an upstream may ask or log while it answers, which it has no cause to do for a list or a greeting."""
+    return method in INPUT_REQUIRED_METHODS or method not in SPEC_CLIENT_METHODS
 
 
 class Call:

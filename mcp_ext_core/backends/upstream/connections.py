@@ -10,6 +10,7 @@ import aiohttp
 import anyio
 import httpx2
 import yarl
+from aiohttp.http import HttpProcessingError
 
 _LONGEST_HEADER = 100 * 1024
 _BUFFER = 2**20
@@ -77,7 +78,8 @@ def _translated(error: Exception) -> httpx2.TransportError:
     """In the words of its cause, since aiohttp's own can quote the URL, and so a key."""
     if isinstance(error, TimeoutError):
         return httpx2.ConnectTimeout("The connection timed out")
-    words = str(error.__cause__ or error)
+    cause = error.__cause__ or error
+    words = cause.message if isinstance(cause, HttpProcessingError) else str(cause)
     if isinstance(error, aiohttp.ClientConnectorError):
         return httpx2.ConnectError(words)
     return httpx2.ReadError(words) if isinstance(error, OSError) else httpx2.RemoteProtocolError(words)

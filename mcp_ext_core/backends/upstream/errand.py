@@ -13,7 +13,7 @@ from mcp_types.methods import INPUT_REQUIRED_METHODS, SPEC_CLIENT_METHODS
 
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.upstream import greeting, sessions
-from mcp_ext_core.backends.upstream.call import Call
+from mcp_ext_core.backends.upstream.call import Aside, Call, runs_own_code
 from mcp_ext_core.backends.upstream.callers import Caller
 from mcp_ext_core.backends.upstream.catalog import list_tools, note_tools
 from mcp_ext_core.backends.upstream.group import Group
@@ -37,13 +37,14 @@ class Errand:
     rounds: Rounds
 
     @property
-    def _wants_privacy(self) -> bool:
-        """Questions and logs do not say which call they belong to. A newer upstream's questions do."""
-        group, method = self.group, self.ctx.method
-        if group.is_private or (method in SPEC_CLIENT_METHODS and method not in INPUT_REQUIRED_METHODS):
-            return False
-        asks_unbidden = not (group.links and group.links[0].is_modern)
-        return self.caller.log_level is not None or (asks_unbidden and self.caller.profile.can_be_asked)
+    def _alone_for(self) -> Aside:
+        """What the call needs a link to itself for. A newer upstream's questions are results, and so need none."""
+        group = self.group
+        if group.is_private or not runs_own_code(self.ctx.method):
+            return Aside.NONE
+        logs = Aside.NONE if self.caller.log_level is None else Aside.NOTIFICATIONS
+        is_older = not (group.links and group.links[0].is_modern)
+        return logs | Aside.QUESTIONS if is_older and self.caller.profile.can_be_asked else logs
 
     async def prepared_link(self, params: Mapping[str, Any]) -> Link:
         """Preparing yields to other requests, which may take the link, so it is chosen again afterwards."""
@@ -51,7 +52,7 @@ class Errand:
         tool = params.get("name") if self.ctx.method == "tools/call" else None
         prepared: set[Link] = set()
         while True:
-            link = await self.pool.link_for(self.group, alone=self._wants_privacy, handle=handle)
+            link = await self.pool.link_for(self.group, alone_for=self._alone_for, handle=handle)
             needs_tool = tool is not None and tool not in link.tools and self._needs_catalog(link)
             if not link.channel.has_room.is_set():  # What waits here can still be cancelled, and freed.
                 await link.channel.has_room.wait()
@@ -74,7 +75,7 @@ class Errand:
     ) -> dict[str, Any]:
         ctx, group = self.ctx, self.group
         link.finish_handshake()
-        call = Call(ctx.method, self.caller, wants_privacy=self._wants_privacy)
+        call = Call(ctx.method, self.caller, wants_privacy=bool(self._alone_for))
         call.session, call.waits_for_task = ctx.session, waits_for_task
         if group.held_questions and ctx.method in INPUT_REQUIRED_METHODS:  # The call may depend on the roots.
             call.questions, group.held_questions = group.held_questions, {}

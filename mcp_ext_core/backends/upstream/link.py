@@ -31,7 +31,7 @@ from mcp_types import (
 )
 from mcp_types.version import LATEST_MODERN_VERSION
 
-from mcp_ext_core.backends.upstream.call import Call, ask_through_one_of
+from mcp_ext_core.backends.upstream.call import Aside, Call, ask_through_one_of, runs_own_code
 from mcp_ext_core.backends.upstream.callers import Profile
 from mcp_ext_core.backends.upstream.channel import Channel, SessionGoneError
 from mcp_ext_core.transports import wire
@@ -63,10 +63,15 @@ class Link:
         self.gave_up_on_roots = False
         self.ended: str | None = None
         self.calls: dict[RequestId | None, Call] = {}
+        self.unreleased: set[Call] = set()
+        """Also those whose answer waits in their mailbox, and may turn out to be a task."""
         self.by_progress_token: dict[ProgressToken | None, Call] = {}
         self.wanting_privacy: set[Call] = set()
         self.abandoned: set[RequestId | None] = set()
         """Cancelled calls that may still be running, and so may be the source of a question or a log."""
+        self.has_worked = False
+        self.sent_out_of_turn = Aside.NONE
+        """What it has sent between calls, which shows that some client's work goes on after its answer."""
         self.known_tasks: dict[str, float] = {}
         self.awaited_states: dict[str, float] = {}
         """When it gave out each `requestState` that has not come back."""
@@ -86,6 +91,13 @@ class Link:
     @property
     def takes_calls(self) -> bool:
         return not (self.ended or self.channel.is_spent or (self.knows_roots and not self.is_private))
+
+    @property
+    def in_doubt(self) -> Aside:
+        """What may come from work other than the calls in flight."""
+        if self.abandoned:
+            return Aside.ANY
+        return self.sent_out_of_turn | Aside.NOTIFICATIONS if self.running_tasks else self.sent_out_of_turn
 
     @property
     def working(self) -> list[Call]:
@@ -127,6 +139,8 @@ class Link:
             return
         self.send(JSONRPCRequest(jsonrpc="2.0", id=call.id, method=call.method, **_params_field(params)), headers)
         self.calls[call.id] = call
+        self.unreleased.add(call)
+        self.has_worked = self.has_worked or (call.caller is not None and runs_own_code(call.method))
         if call.wants_privacy:
             self.wanting_privacy.add(call)
 
@@ -135,6 +149,7 @@ class Link:
         call.is_parked = True
         call.stop_stalling()
         self.by_progress_token.pop(call.progress_token, None)
+        self.unreleased.discard(call)
         self.wanting_privacy.discard(call)
         if call.questions:
             self._hand_on_questions(call)

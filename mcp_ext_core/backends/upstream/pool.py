@@ -14,6 +14,7 @@ from typing import Any
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
+from mcp_ext_core.backends.upstream.call import Aside
 from mcp_ext_core.backends.upstream.callers import Profile
 from mcp_ext_core.backends.upstream.group import Group
 from mcp_ext_core.backends.upstream.launcher import Launcher
@@ -63,19 +64,19 @@ class Pool:
                 if not link.running_tasks:
                     self.launcher.end(link, group)
 
-    async def link_for(self, group: Group, *, alone: bool = False, handle: object = None) -> Link:
+    async def link_for(self, group: Group, *, alone_for: Aside = Aside.NONE, handle: object = None) -> Link:
         """Start a call on it before yielding to the event loop. `handle` is a task ID or a request state."""
         if isinstance(handle, str):
             for link in group.links:
                 if handle in link.awaited_states or handle in link.known_tasks or handle in link.running_tasks:
                     return link
-        if not (alone and group.waiting) and (free := self._free_link(group, alone)):
+        if not (alone_for and group.waiting) and (free := self._free_link(group, alone_for)):
             return free
         since = time.monotonic()
         group.waiting += 1
         try:
             async with group.turn:
-                return await self._wait_for_link(group, alone, since)
+                return await self._wait_for_link(group, alone_for, since)
         except HostError as error:
             logger.error("%s", error)
             raise self.launcher.refusal(str(error)) from None
@@ -86,21 +87,21 @@ class Pool:
         """Start a link, whether or not the group has one. Raises `HostError`."""
         return await self._start_in_background(group)
 
-    def _free_link(self, group: Group, alone: bool) -> Link | None:
+    def _free_link(self, group: Group, alone_for: Aside) -> Link | None:
         free = None
         for link in group.links:
             if not link.takes_calls:
                 continue
             if group.is_private or (link.is_http and link.is_modern):  # There, each call has its own stream.
                 return link
-            if not (link.wanting_privacy or (alone and link.working)):
-                if not link.abandoned:
+            if not (link.wanting_privacy or (alone_for and link.working)):
+                if not (link.abandoned or (alone_for and alone_for & link.in_doubt)):
                     return link
-                free = free or (None if alone else link)
+                free = free or (None if alone_for else link)
         return free
 
-    async def _wait_for_link(self, group: Group, alone: bool, since: float) -> Link:
-        while not (link := self._free_link(group, alone)):
+    async def _wait_for_link(self, group: Group, alone_for: Aside, since: float) -> Link:
+        while not (link := self._free_link(group, alone_for)):
             usable = [link for link in group.links if link.takes_calls]
             waited = time.monotonic() - since
             wanted = min(group.waiting, _STARTS_AT_ONCE) * (waited > _START_ANOTHER_AFTER) if usable else 1
@@ -117,7 +118,7 @@ class Pool:
             with suppress(TimeoutError):
                 await asyncio.wait_for(group.changed.wait(), _START_ANOTHER_AFTER if usable else None)
             for task in starting:
-                if task.done() and (error := task.exception()) and not self._free_link(group, alone):
+                if task.done() and (error := task.exception()) and not self._free_link(group, alone_for):
                     raise error
         return link
 
@@ -211,6 +212,5 @@ class Pool:
 
 
 def _is_unused(link: Link) -> bool:
-    return not (
-        link.working or link.running_tasks or link.subscribed or any(call.caller for call in link.calls.values())
-    )
+    has_calls = any(call.caller or not call.is_subscription for call in link.unreleased)
+    return not (has_calls or link.running_tasks or link.subscribed)

@@ -17,7 +17,7 @@ from mcp_types import (
 from mcp_types.methods import INPUT_REQUIRED_METHODS
 
 from mcp_ext_core import sdk
-from mcp_ext_core.backends.upstream.call import Call, ask_through_one_of
+from mcp_ext_core.backends.upstream.call import Aside, Call, ask_through_one_of
 from mcp_ext_core.backends.upstream.callers import QUESTIONS, Caller
 from mcp_ext_core.backends.upstream.channel import LostAnswerError
 from mcp_ext_core.backends.upstream.group import Group
@@ -60,16 +60,20 @@ class Router:
             for task in self._asking.values():
                 task.cancel()
 
-    def _calls_of_its_client(self, during: RequestId | None) -> list[Call]:
+    def _calls_of_its_client(self, kind: Aside, during: RequestId | None) -> list[Call]:
         """The calls, oldest first, of the one client that a message can be for."""
         link = self._link
         if during in link.calls:
             return [link.calls[during]] if link.calls[during].caller else []
         if link.is_private:
             return [call for call in link.working if call.caller]
+        if during is not None or kind & link.in_doubt:
+            return []
         calls = link.working
-        is_certain = during is None and not link.abandoned and len({call.caller for call in calls}) == 1
-        return calls if is_certain and calls[0].caller else []
+        callers = {call.caller for call in calls}
+        if link.has_worked and callers <= {None}:
+            link.sent_out_of_turn |= kind
+        return calls if len(callers) == 1 and calls[0].caller else []
 
     async def _on_notification(self, message: JSONRPCNotification, during: RequestId | None) -> None:
         link, method, params = self._link, message.method, message.params or {}
@@ -87,7 +91,7 @@ class Router:
         if method == "notifications/progress":
             call = link.by_progress_token.get(as_request_id(params.get("progressToken")))
         else:
-            calls = self._calls_of_its_client(during)
+            calls = self._calls_of_its_client(Aside.NOTIFICATIONS, during)
             call = next((call for call in reversed(calls) if _wants(call.caller, link, message)), None)
         if call:
             await call.put_notification(message, link.is_only_for)
@@ -108,11 +112,12 @@ class Router:
 
     def _on_question(self, question: JSONRPCRequest, during: RequestId | None) -> None:
         link, owner = self._link, self._group.owner
-        calls = self._calls_of_its_client(during)
-        session = calls[-1].session if calls else owner and owner.session
         if question.method == "ping" and (owner is None or owner.profile.is_modern):
             link.send(JSONRPCResponse(jsonrpc="2.0", id=question.id, result={}))
-        elif not link.profile.is_modern and session:
+            return
+        calls = self._calls_of_its_client(Aside.QUESTIONS, during)
+        session = calls[-1].session if calls else owner and owner.session
+        if not link.profile.is_modern and session:
             link.knows_roots |= question.method == "roots/list"
             self._asking[question.id] = task = asyncio.create_task(self._ask(session, question, bool(calls)))
             task.add_done_callback(lambda _: self._asking.pop(question.id, None))

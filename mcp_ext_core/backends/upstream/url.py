@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -165,7 +165,7 @@ async def _limit_body(limit: int, response: httpx2.Response) -> None:
 class _LimitedBody(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response, limit: int) -> None:
         self._body: Any = response.stream
-        self._chunks: AsyncIterable[bytes] = self._body
+        self._chunks: Any = self._body
         self._limit = limit
         if encoding := response.headers.pop("content-encoding", None):  # It is the decoded size that counts.
             self._chunks = httpx2.Response(200, headers={"content-encoding": encoding}, stream=self._body).aiter_bytes()
