@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import queue
-import subprocess
 import sys
 import threading
 import time
@@ -232,6 +231,8 @@ class Performance:
 
     def be_stubborn(self):
         """Outlive stdin, with two children that ignore SIGTERM. One leaves the process group."""
+        import subprocess  # Hundreds of puppets start, and few need it.
+
         command = ["sh", "-c", "trap '' TERM; exec sleep 120"]
         children = [subprocess.Popen(command, start_new_session=leaves) for leaves in (False, True)]
         self.seen["children"] = [child.pid for child in children]

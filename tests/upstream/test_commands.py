@@ -92,16 +92,6 @@ def test_an_answer_that_cannot_be_read_fails_its_call_and_the_process_lives_on(s
         assert seen(client)["by"] == process
 
 
-def test_a_call_fails_once_when_the_process_dies_and_the_next_one_reconnects(stage, mode):
-    with over_stdio(stage.command("old"), mode) as client:
-        error = client.request(*call(["die", "Out of cheese"]))["error"]
-        assert error["code"] == -32603
-        assert all(part in error["message"] for part in ("puppet.py", "exited with status 3", "Out of cheese"))
-        survivor = seen(client)["by"]
-    died, answered = stage.journal("tools/call")
-    assert died["by"] != answered["by"] == survivor
-
-
 def test_http_clients_are_not_shown_the_command_or_its_output(stage):
     with stage.serving("old") as url, over_http(url, "auto") as client:
         error = client.request(*call(["die", "password=hunter2"]))["error"]
@@ -136,7 +126,7 @@ def test_restarts_back_off(stage):
 
 
 @pytest.mark.parametrize(("mode", "era"), [("auto", "new"), ("auto", "old"), ("legacy", "new")])
-def test_behind_stdio_one_process_stays_and_is_heard_between_calls(stage, era, mode):
+def test_behind_stdio_one_process_stays_until_it_dies_and_its_call_is_not_repeated(stage, era, mode):
     config = config_file(stage.folder, "[upstream]\nidle = 0.02")
     with over_stdio(stage.command(era), mode, "--config", config, capabilities={"sampling": {}}) as client:
         gate = stage.gate()
@@ -146,6 +136,13 @@ def test_behind_stdio_one_process_stays_and_is_heard_between_calls(stage, era, m
         take(client, "org.puppet/news")
         assert seen(client)["by"] == process
         assert stage.processes() == {process}
+
+        error = client.request(*call(["die", "Out of cheese"]))["error"]
+        assert error["code"] == -32603
+        assert all(part in error["message"] for part in ("puppet.py", "exited with status 3", "Out of cheese"))
+        successor = seen(client)["by"]
+    assert successor != process
+    assert [entry["by"] for entry in stage.journal("tools/call")] == [process, process, process, successor]
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL], ids=["EOF", "SIGTERM", "SIGKILL"])
@@ -157,16 +154,13 @@ def test_nothing_of_a_stubborn_command_outlives_the_host(stage, ending):
         if ending:
             client.process.send_signal(ending)
             client.process.wait()
+        else:  # Calls in flight are answered first.
+            requests = [client.start(*call()) for _ in range(10)]
+            assert client.close() == 0
+            assert all("result" in client.reply_to(request_id) for request_id in requests)
     if ending == signal.SIGKILL:  # Only a living host can find it.
         escaped.kill()
     wait_until(lambda: not any(map(is_running, (found["by"], in_group, outside))))
-
-
-def test_calls_in_flight_are_answered_when_stdin_closes(stage):
-    with over_stdio(stage.command("old"), "auto") as client:
-        requests = [client.start(*call()) for _ in range(10)]
-        assert client.close() == 0
-        assert all("result" in client.reply_to(request_id) for request_id in requests)
 
 
 def test_cancelled_calls_do_not_pile_up_for_a_command_that_does_not_read(stage):

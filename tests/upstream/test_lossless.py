@@ -1,4 +1,4 @@
-"""What passes, in every pairing of eras and of transports."""
+"""What passes, in each pairing of eras and each of transports."""
 
 import itertools
 from contextlib import ExitStack
@@ -27,7 +27,14 @@ from tests.upstream.stage import (
 )
 from tests.upstream.web import on_http
 
-ROUTES = list(itertools.product(["2026", "2025"], ["stdio", "http"], ["new", "old"], ["command", "url"]))
+ROUTES = [
+    *itertools.product(["2026", "2025"], ["http"], ["new", "old"], ["command", "url"]),
+    # A host on stdio is dear to start. These still pair it with every two of the other choices.
+    ("2026", "stdio", "new", "command"),
+    ("2026", "stdio", "old", "url"),
+    ("2025", "stdio", "new", "url"),
+    ("2025", "stdio", "old", "command"),
+]
 DECLARED = ASKABLE | {"extensions": {f"{META}ui": {"mimeTypes": ["text/html"]}}}
 ODD = {"x-unknown": [None, 1.5, 2**70, "é\u2028😀", {"deep": {}}]}
 

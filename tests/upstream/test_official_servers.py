@@ -176,6 +176,7 @@ def filesystem_directly(folder):
     return directly(refill(folder), FILESYSTEM)
 
 
+@pytest.mark.parametrize(("hosted", "mode"), [("stdio", "auto"), ("http", "legacy")], indirect=["hosted"])
 def test_server_filesystem(hosted, folder, filesystem_directly):
     with hosted(refill(folder)) as client:
         assert_same(client, FILESYSTEM, filesystem_directly)
