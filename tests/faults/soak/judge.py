@@ -9,6 +9,8 @@ INTERNAL_ERROR = -32603
 MAX_RUNS = 3
 _AFTERMATH = 3.0
 """How long after a fault is over a new request may still meet it."""
+_BACKLOG = 240
+"""The host keeps 256 messages for a call, and some may be questions."""
 _SHOWN = 3
 _CAUSES = {"upstream": "upstream", "database": "task store", "worker": "died before"}
 """What each thing that is killed may be blamed for, by the error's words."""
@@ -60,7 +62,7 @@ class Judge:
     def check_progress(self, name, arguments, progress):
         """Only a long backlog may lose its oldest."""
         steps, wanted = [params["progress"] for params in progress], range(arguments.get("progress", 0))
-        is_whole = steps == sorted(set(steps)) and set(wanted[-256:]) <= set(steps) <= set(wanted)
+        is_whole = steps == sorted(set(steps)) and set(wanted[-_BACKLOG:]) <= set(steps) <= set(wanted)
         is_ours = all(params["message"] == padded(arguments) for params in progress)
         self.require(is_whole and is_ours, f"{name} sent wrong progress", (arguments, steps))
 
