@@ -46,6 +46,12 @@ def test_a_subscription_that_a_lost_session_turns_away_is_made_in_a_new_one(stag
     assert stage.heard("resources/subscribe")["by"] in site.sessions
 
 
+def test_the_upstreams_sessions_end_with_the_host(site):
+    with serving(site.url) as url, over_http(url, "legacy") as client:
+        assert seen(client)["by"] in site.sessions
+    assert site.sessions == {}
+
+
 def test_an_upstream_that_keeps_losing_sessions_gets_one_more_try(site, client):
     site.next_responses = [(404, None)] * 3
     assert "error" in client.request(*call())
