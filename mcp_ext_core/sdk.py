@@ -31,7 +31,7 @@ from mcp.shared._middleware import SendMiddleware, dump_payload, dump_result, pr
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._otel import extract_trace_context
 from mcp.shared.dispatcher import DispatchContext
-from mcp_types import METHOD_NOT_FOUND, JSONRPCRequest
+from mcp_types import METHOD_NOT_FOUND, ErrorData, JSONRPCRequest
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -153,7 +153,9 @@ def handling(view: Server[Any], target: Server[Any]) -> Callable[[ServerRequestC
         if (entry := view.get_request_handler(ctx.method)) is None:
             raise MCPError(METHOD_NOT_FOUND, "Method not found", ctx.method)
         params = entry.params_type.model_validate(ctx.params or {}, by_name=False)
-        return serialize(ctx.method, ctx.protocol_version, await wrap(entry.handler)(ctx, params))
+        if isinstance(result := await wrap(entry.handler)(ctx, params), ErrorData):
+            raise MCPError.from_error_data(result)
+        return serialize(ctx.method, ctx.protocol_version, result)
 
     return handle
 

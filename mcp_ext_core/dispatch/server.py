@@ -61,6 +61,8 @@ class HostedServer(Server[Any]):
         self.routed: list[HostedServer] = []
         """The backends that extensions have opened."""
         self._own = Handlers()
+        self._handle = sdk.handling(self, backend.server)
+        """Takes the runner's place for a tool call that has passed the gate. It checks the handler's params too."""
         self._stamp: dict[str, Any] | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -143,11 +145,13 @@ class HostedServer(Server[Any]):
     async def dispatch(self, ctx: Context, call_next: Next, *, from_the_front: bool = True) -> HandlerResult:
         """Our one entry in `Server.middleware`. `call_next` is the runner's: validate, look up, handle."""
         fronts, watchers, chain = self._traced_chains if (traced := is_traced(ctx)) else self._chains
+        if (outer := (fronts if from_the_front else watchers)[ctx]) and ctx.method == "tools/call":
+            call_next = partial(self._call_tool, call_next)
         call: Next = partial(self._answer, chain, call_next)
         for middleware in reversed(self.backend.server.middleware):
             if traced or type(middleware) is not sdk.OpenTelemetryMiddleware:
                 call = partial(_call_middleware, middleware, call)
-        if outer := (fronts if from_the_front else watchers)[ctx]:
+        if outer:
             call = partial(self._intercept, outer, call)
         is_notification = ctx.request_id is None
         self.notifications_running += is_notification
@@ -156,11 +160,16 @@ class HostedServer(Server[Any]):
         finally:
             self.notifications_running -= is_notification
 
+    def _call_tool(self, runners: Next, ctx: Context) -> Awaitable[HandlerResult]:
+        return self._handle(ctx) if ctx.method == "tools/call" else runners(ctx)  # Middleware may change the method.
+
     def _answer(self, chain: Chain, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
         interceptors = chain[ctx]
         if self.backend.relays and not self._own.serves(ctx):
             return self._intercept(interceptors, self.backend.relay, ctx)
-        return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)
+        if not interceptors:
+            return handle(ctx)
+        return self._intercept(interceptors, self._handle if ctx.method == "tools/call" else handle, ctx)
 
     async def _intercept(self, interceptors: Sequence[Interceptor], end: Next, ctx: Context) -> HandlerResult:
         """Interceptors may answer without the runner, so its checks before and after are ours to do."""

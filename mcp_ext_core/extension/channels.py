@@ -23,7 +23,7 @@ def redirect(ctx: Context, notify: SendNotification, ask: SendRequest | None = N
         changes: Other fields of the context to replace, such as `params`.
     """
     redirected = object.__new__(type(ctx))  # Every call under Tasks comes here, and `replace` takes ten times as long.
-    vars(redirected).update(vars(ctx), **changes)
+    redirected.__dict__ = ctx.__dict__ | changes
     exchange = Exchange(ctx.request_id, notify, progress_token_from_params(redirected.params), ask=ask)
     redirected.session = sdk.session_on(exchange, redirected)
     return redirected

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from mcp_types import INTERNAL_ERROR
 from pydantic_core import from_json, to_json
 
 from mcp_ext_plugins.tasks.call import Call, Notify, first_round_of
+from mcp_ext_plugins.tasks.eager import Carrier
 from mcp_ext_plugins.tasks.stores.base import StoreError, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
 
@@ -88,7 +89,13 @@ class Run:
                 return await work(*arguments)
         return None
 
-    def round(self, params: Json) -> Coroutine[Any, Any, Json | None]:
+    def begin_in(self, carrier: Carrier) -> Json | None:
+        """The first round's result, if that takes no waiting. Otherwise the round goes on in the carrier."""
+        if (result := carrier.begin(self.call.send(self.call.params, self._notify), self.call.context)) is None:
+            self._scope = carrier.scope
+        return result
+
+    def _round(self, params: Json) -> Awaitable[Json | None]:
         return self._unless_stopped(self.call.send, params, self._notify)
 
     async def see_through(self, task: Task, first_round: Awaitable[Json | None] | None = None) -> None:
@@ -98,10 +105,10 @@ class Run:
         self._report_soon()
         ending: Transition
         try:
-            result = await (first_round or self.round(self.call.params))
+            result = await (first_round or self._round(self.call.params))
             while result is not None and result.get("resultType") == "input_required":
                 params = await self._unless_stopped(self._next_params, result)
-                result = params and await self.round(params)
+                result = params and await self._round(params)
             ending = self.ending or cancelled if result is None else _finishing("completed", result)
         except MCPError as error:
             ending = _finishing("failed", error.error.model_dump(exclude_none=True))

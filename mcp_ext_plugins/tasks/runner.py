@@ -13,6 +13,7 @@ from mcp_types import INTERNAL_ERROR
 
 from mcp_ext_core import principal
 from mcp_ext_plugins.tasks.call import to_stored
+from mcp_ext_plugins.tasks.eager import Carrier
 from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.slots import Slots
 from mcp_ext_plugins.tasks.stores.base import Store, Transition
@@ -52,11 +53,18 @@ class Runner:
         self._options = options
         self._limit = options.max_running + options.max_queued
         self._background: set[asyncio.Task[None]] = set()
+        self._carrier: Carrier | None = None
         self._quiet_until = 0.0
 
     @property
     def is_full(self) -> bool:
         return len(self.runs) + len(self.queued) >= self._limit
+
+    def free_carrier(self) -> Carrier:
+        owner = principal()
+        if not (self._carrier and self._carrier.is_free_for(owner)):
+            self._carrier = Carrier(self.loop, owner)
+        return self._carrier
 
     async def submit(self, run: Run, first_round: Awaitable[Json | None] | None = None) -> Task:
         """Make a task of a call, and return it once it is on disk. One that is under way needs a free slot."""

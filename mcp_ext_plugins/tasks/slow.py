@@ -18,11 +18,11 @@ from mcp_ext_plugins.tasks.task import Json, Task
 async def result_or_task(runner: Runner, ctx: Context, call_next: CallNext, seconds: float) -> Json | Task:
     """With no slot free, or a store that fails, the client just goes on waiting: the work is never lost."""
     run = Run(runner, live_call(ctx, call_next), partial(_forward, ctx))
-    # It cannot run in the request's own asyncio task, which ends with the reply.
-    work = runner.loop.create_task(run.round(run.call.params), context=run.call.context)
+    work = (carrier := runner.free_carrier()).task
     try:
-        await asyncio.sleep(0)  # Many calls are done by now, and need no timer.
-        while not (work.done() or await _ends_within(work, seconds)):
+        if (result := run.begin_in(carrier)) is not None:
+            return result
+        while not await _ends_within(work, seconds):
             if not (runner.is_full or runner.slots.are_all_taken):
                 try:
                     return await runner.submit(run, work)
@@ -35,6 +35,8 @@ async def result_or_task(runner: Runner, ctx: Context, call_next: CallNext, seco
         raise
     finally:
         run.forward = None
+        if not run.task_id:
+            del run.call  # It refers back to the run, and so would be left to the garbage collector.
 
 
 async def _ends_within(work: "asyncio.Task[Any]", seconds: float) -> bool:
