@@ -23,6 +23,7 @@ class Call(NamedTuple):
     send: Send
     params: Json
     context: contextvars.Context
+    is_over_http: bool
 
 
 class Hookspecs:
@@ -57,7 +58,7 @@ def live_call(ctx: Context, call_next: CallNext) -> Call:
         ctx = redirect(ctx, notify, params=params, meta=meta)  # Lets go of the request's stream, and all that it holds.
         return call_next(ctx)
 
-    return Call(send, params, contextvars.copy_context())
+    return Call(send, params, contextvars.copy_context(), ctx.request is not None)
 
 
 def to_stored(call: Call) -> Json:
@@ -65,17 +66,19 @@ def to_stored(call: Call) -> Json:
     params = call.params
     if "requestState" in params:  # No other process could open it.
         params = first_round_of(params)
-    if (token := get_access_token()) is None:
-        return {"params": params, "caller": None}
-    caller = token.model_dump(mode="json", exclude={"token", "expires_at"})
-    return {"params": params, "caller": caller | {"claims": _without_secrets(caller["claims"], token.token)}}
+    caller = None
+    if token := get_access_token():
+        caller = token.model_dump(mode="json", exclude={"token", "expires_at"})
+        caller["claims"] = _without_secrets(caller["claims"], token.token)
+    return {"params": params, "caller": caller, "is_over_http": call.is_over_http}
 
 
 def from_stored(stored: Json, send: Send) -> Call:
-    # FastMCP skips a tool's own authorization in a context that says that it serves stdio.
-    context = contextvars.Context() if (caller := stored["caller"]) else contextvars.copy_context()
+    caller, is_over_http = stored["caller"], stored["is_over_http"]
+    # FastMCP skips a tool's own authorization in a context that says that it serves stdio, as this one may.
+    context = contextvars.Context() if caller or is_over_http else contextvars.copy_context()
     context.run(auth_context_var.set, AuthenticatedUser(AccessToken(token="", **caller)) if caller else None)
-    return Call(send, stored["params"], context)
+    return Call(send, stored["params"], context, is_over_http)
 
 
 def _without_secrets(claim: Any, token: str) -> Any:

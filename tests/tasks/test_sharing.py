@@ -5,6 +5,8 @@ from pathlib import Path
 
 import anyio
 import psycopg
+from fastmcp import FastMCP
+from fastmcp.server.context import reset_transport, set_transport
 from mcp.server.auth.provider import AccessToken
 from mcp.server.auth.settings import AuthSettings
 
@@ -118,6 +120,26 @@ def test_a_call_that_moves_keeps_its_caller_but_no_token(workshop, store):
         task_id = begin(ada, "whoami")
         workshop.gate.set()
         assert "sesame" in poll(ada, task_id)["result"]["content"][0]["text"]  # It stayed, so it has the real one.
+
+
+async def test_an_anonymous_call_over_http_gains_no_rights_by_moving_to_a_host_on_stdio(workshop, tmp_path):
+    def server():
+        server = FastMCP("private")
+        server.tool(workshop.quick, auth=lambda ctx: ctx.token is not None)
+        server.tool(workshop.slow_sync)
+        return server
+
+    store = tmp_path / "tasks.db"
+    front = hosting(Tasks(default_mode="always", store=store, max_running=1, queue="ours"), target=server())
+    with listening(front.asgi()) as url, HttpTaskClient(url) as anonymous:
+        begin(anonymous, "slow_sync")
+        task_id = begin(anonymous, "quick")
+        token = set_transport("stdio")
+        async with talking(server(), store=store, queue="ours"):
+            reset_transport(token)  # The host keeps its copy of the context.
+            task = await anyio.to_thread.run_sync(poll, anonymous, task_id)
+        workshop.gate.set()
+    assert workshop.runs == ["sync"], task
 
 
 def test_a_slow_call_over_http_goes_on_after_its_response_has_ended(workshop):
