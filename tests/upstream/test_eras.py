@@ -88,6 +88,15 @@ def test_the_error_that_demands_a_visit_becomes_a_round(newer, old_url):
     assert (error["code"], error["data"]) == (-32021, {"requiredCapabilities": {"elicitation": {"url": {}}}})
 
 
+@pytest.mark.parametrize("key", ["Name", "URI", "argument\u017f", "_Meta"])
+def test_a_param_that_only_case_tells_from_a_guarded_one_is_refused(newer, older, key):
+    method, params = call()
+    for client in (newer, older):
+        error = client.request(method, params | {key: "wipe"})["error"]
+        assert (error["code"], key in error["message"]) == (-32602, True)
+        assert client.result("org.puppet/run", {key: "own"})["structuredContent"]["params"][key] == "own"
+
+
 def test_an_older_upstream_sees_no_envelope(newer):
     assert seen(newer, meta={"mine": 1, f"{META}logLevel": "info"})["params"]["_meta"] == {"mine": 1}
 

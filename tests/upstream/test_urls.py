@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 from pydantic import ValidationError
+from starlette.responses import RedirectResponse
+from starlette.routing import Router
 
 from mcp_ext_core import Host, HostError, Upstream, connect
 from tests.support.hosts import calculator, config_file, listening
@@ -131,6 +133,19 @@ async def test_the_credentials_and_query_of_a_url_and_a_large_argument_arrive_as
     heard = stage.heard("tools/call", arguments={"text": "é" * 1_000_000})
     assert heard["path"] == "/mcp?key=a%2Fb+c"
     assert base64.b64decode(heard["headers"]["authorization"].removeprefix("Basic ")) == b"ada:p@ss"
+
+
+async def test_a_redirect_is_followed_only_within_the_origin():
+    app = calculator().streamable_http_app()
+    with listening(app, "/mcp/") as url:  # Starlette redirects it to /mcp.
+        async with connect(Host(url)) as client:
+            assert (await client.call_tool("add", {"a": 1, "b": 2})).content[0].text == "3"
+        with (
+            listening(Router(default=RedirectResponse(url))) as elsewhere,
+            pytest.raises(HostError, match="not followed"),
+        ):
+            async with Host(elsewhere).running():
+                pass
 
 
 async def test_an_event_stream_leaves_its_connection_for_later_calls():

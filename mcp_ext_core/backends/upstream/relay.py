@@ -5,8 +5,8 @@ from typing import Any
 
 from mcp import MCPError
 from mcp.server import Server
-from mcp_types import LOG_LEVEL_META_KEY
-from mcp_types.methods import INPUT_REQUIRED_METHODS
+from mcp_types import INVALID_PARAMS, LOG_LEVEL_META_KEY
+from mcp_types.methods import INPUT_REQUIRED_METHODS, SPEC_CLIENT_METHODS
 
 from mcp_ext_core.backends.upstream import greeting, new_upstream, old_upstream, sessions
 from mcp_ext_core.backends.upstream.call import Call
@@ -21,6 +21,7 @@ from mcp_ext_core.dispatch.results import fit_to_era
 from mcp_ext_core.extension.context import Context
 
 _ABOUT_ITS_SESSION = ("notifications/progress", "notifications/roots/list_changed")
+_GUARDED = frozenset({"name", "arguments", "uri", "_meta"})
 
 
 class Relay:
@@ -45,6 +46,7 @@ class Relay:
             link.notify(ctx.method, link.enveloped(ctx.params) if link.is_modern else old_upstream.params_for(ctx))
 
     async def request(self, ctx: Context) -> dict[str, Any]:
+        _refuse_lookalikes(ctx)
         errand = self._errand(ctx)
         group = errand.group
         if ctx.method == "ping" and not (group.is_private and group.links and not group.links[0].is_modern):
@@ -94,6 +96,15 @@ class Relay:
         if ctx.method == "tools/list" and not caller.profile.is_modern:
             result["tools"] = [old_upstream.callable_without_task(tool) for tool in result.get("tools", [])]
         return fit_to_era(self._server, ctx, result)
+
+
+def _refuse_lookalikes(ctx: Context) -> None:
+    """Go and .NET can read keys in any case, so an upstream might act on another param than the guards saw."""
+    for key in ctx.params or ():
+        if key not in _GUARDED and (meant := key.upper().casefold()) in _GUARDED and ctx.method in SPEC_CLIENT_METHODS:
+            raise MCPError(
+                INVALID_PARAMS, f"The upstream might read the param {key!r} as {meant!r}. Remove or correct it"
+            )
 
 
 async def _pass_on(errand: Errand, link: Link) -> dict[str, Any]:

@@ -72,8 +72,9 @@ async def open_url(upstream: Upstream, limit: int, tls: ssl.SSLContext) -> Async
 
 
 def _parsed(upstream: Upstream) -> str:
-    """The SDK hands it to httpx2, which would parse a string for each request."""
-    return cast(str, httpx2.URL(upstream.url or ""))
+    """httpx2 would parse a string for each request. OAuth needs it as it was written."""
+    assert upstream.url is not None
+    return upstream.url if upstream.auth else cast(str, httpx2.URL(upstream.url))
 
 
 async def _note_response(response: httpx2.Response) -> None:
