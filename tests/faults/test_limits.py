@@ -199,12 +199,13 @@ def test_tasks_past_those_running_and_queued_are_refused(capped):
         replies = []
         while len(replies) < 2 * COUNT:
             replies += [client.receive() for _ in [client.start(*calling("job", holds=True)) for _ in range(500)]]
-        task_ids = [reply["result"]["taskId"] for reply in replies[:most]]
-        assert all("max_running + max_queued" in refusal(reply) for reply in replies[most:])
+        task_ids = [reply["result"]["taskId"] for reply in replies if "result" in reply]
+        assert len(task_ids) == most
+        assert all("max_running + max_queued" in refusal(reply) for reply in replies if "error" in reply)
         listening = client.request("subscriptions/listen", {"notifications": {"taskIds": task_ids * 10}})
         assert "at most 1000" in refusal(listening)
         assert is_served(client)
-        client.result("tasks/cancel", {"taskId": task_ids[-1]})
+        client.result("tasks/cancel", {"taskId": max(task_ids)})  # The newest, which is queued.
         assert "taskId" in client.result(*calling("job"))
 
 

@@ -54,6 +54,7 @@ class Deployment:
         variables = {"STORE": cluster.new_database(), "XDG_CONFIG_HOME": folder, "XDG_DATA_HOME": folder}
         self._environment = environment(variables)
         self._descendants = set()
+        self._log_starts = {}
 
     def __enter__(self):
         self._start(HTTP, ["serve", "--http", str(self.port)])
@@ -73,6 +74,7 @@ class Deployment:
     def _start(self, name, words, versions=(), pipe=subprocess.DEVNULL):
         command = [*MCP_EXT, *words, "--config", self._config, "--", *upstream.command(self.ledger, *versions)]
         with (self._folder / f"{name}.log").open("ab") as log:
+            self._log_starts[name] = log.tell()
             self.processes[name] = subprocess.Popen(command, env=self._environment, stdin=pipe, stdout=pipe, stderr=log)
 
     def children(self, name):
@@ -123,7 +125,8 @@ class Deployment:
         await self.wait_until_up(VICTIM)
 
     async def wait_until_up(self, name):
-        while not self.children(name):
+        log, sign = self._folder / f"{name}.log", b"Serving" if name == HTTP else b"Ready"
+        while sign not in log.read_bytes()[self._log_starts[name] :]:
             if self.processes[name].poll() is not None:
                 raise ChildProcessError(f"{name} did not start: {self.logs()[name]}")
             await asyncio.sleep(0.25)

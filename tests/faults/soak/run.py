@@ -46,19 +46,9 @@ class Soak:
         for client in self._pipes:
             await client.attach(self._deployment.processes[client.name])
             self._judge.require("result" in (reply := await client.open()), f"{client.name} did not start", reply)
-        while not await self._listens():  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
         usage = self._deployment.usage()
         print("Requests, then the memory, descriptors and children of:", "; ".join(usage))
         return usage
-
-    async def _listens(self):
-        try:
-            await (client := self._http(MODERN)).connect()
-        except ConnectionRefusedError:
-            return False
-        client.close()
-        return True
 
     def _http(self, version):
         return Http(HTTP, version, self._judge.fail, self._deployment.port)
