@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 Value = TypeVar("Value")
 LOCK_TIMEOUT = 5.0
 _BATCH = 256
+_QUICK_SYNC = 0.001
 
 
 async def once_unlocked(attempt: Callable[[], Value]) -> Value:
@@ -28,7 +29,10 @@ async def once_unlocked(attempt: Callable[[], Value]) -> Value:
 
 
 class Commits:
-    """Statements run on the event loop, and only the sync in a thread, which would wait for the GIL after each."""
+    """Statements run on the event loop, and only the sync in a thread, which would wait for the GIL after each.
+
+    On a disk that has just synced within a millisecond, a lone write does without the thread, which takes longer.
+    """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -36,6 +40,7 @@ class Commits:
         self._waiting: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
         self._wanted = asyncio.Event()
         self._writer = asyncio.create_task(self._write())
+        self._is_disk_quick = False
         self.wants_checkpoint = False
 
     def submit(self, statements: Callable[[], Value]) -> "asyncio.Future[Value]":
@@ -66,7 +71,10 @@ class Commits:
             await once_unlocked(lambda: connection.execute("BEGIN IMMEDIATE"))
             count = min(len(self._waiting), _BATCH)
             outcomes = [_outcome_of(self._waiting[index][0]) for index in range(count)]
-            await self._writer.get_loop().run_in_executor(self._thread, self._commit)
+            if count == 1 and self._is_disk_quick and not self.wants_checkpoint:
+                self._commit()
+            else:
+                await self._writer.get_loop().run_in_executor(self._thread, self._commit)
         except sqlite3.Error as error:
             with suppress(sqlite3.Error):
                 connection.rollback()
@@ -74,7 +82,9 @@ class Commits:
         return outcomes
 
     def _commit(self) -> None:
+        start = time.perf_counter()
         self._connection.commit()
+        self._is_disk_quick = time.perf_counter() - start < _QUICK_SYNC
         if self.wants_checkpoint:
             self.wants_checkpoint = False
             with suppress(sqlite3.Error):  # The writes are safe in the log.
