@@ -52,7 +52,7 @@ class SkillFolders:
             if child.real.is_dir():
                 yield from self._skills_in(child)
             elif child.served_as.name.lower() == MANIFEST.lower():
-                logger.warning("%s is not served, since a skill's file must be named %s", child.real, MANIFEST)
+                logger.warning("%r is not served, since a skill's file must be named %s", str(child.real), MANIFEST)
 
     def _read_skill(self, skill: _Place) -> Iterator[tuple[str, bytes]]:
         size = 0
@@ -79,7 +79,7 @@ class SkillFolders:
             elif path.name == MANIFEST:
                 raise ValueError(f"{path} {fault}. Put the file itself there")
             else:
-                logger.warning("%s is not served, since it %s", path, fault)
+                logger.warning("%r is not served, since it %s", str(path), fault)
 
     def _fault_of(self, place: _Place) -> str | None:
         routes = [place.real.relative_to(root).parts for root in self._roots if place.real.is_relative_to(root)]
