@@ -77,7 +77,7 @@ async def test_a_link_that_leads_astray_is_left_out_and_named(skills, caplog, li
     (skills / ".way-out").symlink_to("../skills-private")
     (skills / link).symlink_to(leads_to)
     assert (await served_from(skills)).keys() == {"refunds/SKILL.md"}
-    assert f"{skills / link} is not served" in caplog.text
+    assert f"'{skills / link}' is not served" in caplog.text
     assert reason in caplog.text
 
 
