@@ -4,8 +4,10 @@ import asyncio
 import json
 import os
 import shutil
+import subprocess
+import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,26 +44,44 @@ def find_program(upstream: Upstream, environment: Mapping[str, str]) -> str:
 async def open_command(upstream: Upstream, environment: Mapping[str, str], limit: int) -> AsyncIterator["Command"]:
     assert upstream.command is not None
     command = Command(limit)
+    with ExitStack() as until_ended:
+        try:
+            async with _stdout_to(command.reader, until_ended) as stdout:
+                transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: command,
+                    find_program(upstream, environment),
+                    *upstream.command[1:],
+                    stdout=stdout,
+                    env=environment,
+                    cwd=upstream.cwd,
+                    start_new_session=True,  # Signals meant for us must not end it before our requests have drained.
+                )
+        except (OSError, ValueError) as error:
+            raise HostError(f"The upstream `{upstream}` cannot be started: {error}") from None
+        tree = ProcessTree(transport.get_pid(), command.exited)
+        try:
+            yield command
+        finally:
+            tree.note_descendants()
+            command.flush()
+            command.writer.close()
+            await tree.end()
+            transport.close()
+
+
+@asynccontextmanager
+async def _stdout_to(reader: LineReader, until_ended: ExitStack) -> AsyncIterator[int]:
+    """A real pipe, which `reader` can widen for large answers. uvloop would give the command a narrow socket."""
+    if sys.platform == "win32":  # Its event loop reads only the pipes that it has made.
+        yield subprocess.PIPE
+        return
+    ours, theirs = os.pipe()
     try:
-        transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: command,
-            find_program(upstream, environment),
-            *upstream.command[1:],
-            env=environment,
-            cwd=upstream.cwd,
-            start_new_session=True,  # Signals meant for us must not end it before our requests have drained.
-        )
-    except (OSError, ValueError) as error:
-        raise HostError(f"The upstream `{upstream}` cannot be started: {error}") from None
-    tree = ProcessTree(transport.get_pid(), command.exited)
-    try:
-        yield command
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: reader, os.fdopen(ours, "rb", 0))
+        until_ended.callback(pipe.close)
+        yield theirs
     finally:
-        tree.note_descendants()
-        command.flush()
-        command.writer.close()
-        await tree.end()
-        transport.close()
+        os.close(theirs)
 
 
 class Command(asyncio.SubprocessProtocol):
@@ -71,7 +91,7 @@ class Command(asyncio.SubprocessProtocol):
         self.writer = LineWriter()
         self.has_room = self.writer.has_room
         self.exited = asyncio.Event()
-        self._reader = LineReader(limit)
+        self.reader = LineReader(limit)
         self._limit = limit
         self._unsent: list[bytes] = []
         self._stderr = b""
@@ -80,11 +100,12 @@ class Command(asyncio.SubprocessProtocol):
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.SubprocessTransport = transport
         self.writer.connection_made(transport.get_pipe_transport(0))
-        self._reader.connection_made(transport.get_pipe_transport(1))
+        if stdout := transport.get_pipe_transport(1):
+            self.reader.connection_made(stdout)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
-            return self._reader.data_received(data)
+            return self.reader.data_received(data)
         self._stderr = (self._stderr + data)[-_STDERR_TAIL:]
         with suppress(OSError):
             os.write(2, data)
@@ -94,11 +115,11 @@ class Command(asyncio.SubprocessProtocol):
         if fd == 2:
             self._stderr_ended.set()
         else:
-            (self.writer if fd == 0 else self._reader).connection_lost(exc)
+            (self.writer if fd == 0 else self.reader).connection_lost(exc)
 
     def process_exited(self) -> None:
         self.exited.set()
-        self._reader.end_when_quiet(_LAST_WORDS)  # A child of its own may hold the pipe open.
+        self.reader.end_when_quiet(_LAST_WORDS)  # A child of its own may hold the pipe open.
 
     def pause_writing(self) -> None:
         self.writer.pause_writing()
@@ -121,7 +142,7 @@ class Command(asyncio.SubprocessProtocol):
     async def receive(self) -> Received:
         while True:
             try:
-                if (line := await self._reader.read()) is None:
+                if (line := await self.reader.read()) is None:
                     raise EndedError(await self._epitaph())
                 return Received(wire.decode(line))
             except LineTooLongError:
