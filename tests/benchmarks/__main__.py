@@ -37,7 +37,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    rounds, seconds = (1, 0.05) if arguments.quick else (5, 0.2)
+    rounds, seconds = (1, 0.05) if arguments.quick else (21, 0.08)
     results = []
     print(report.HEADER)
     with Lab(seconds) as lab:

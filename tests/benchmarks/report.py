@@ -25,7 +25,7 @@ def line(result):
 def notes(rounds, seconds, stacks):
     packages = ", ".join(f"{name} {version(name)}" for name in ("mcp-ext", "mcp", "fastmcp", "uvicorn"))
     return [
-        f"- Ratio: ours over the best peer's, of medians. Rounds, interleaved: {rounds}; {seconds} s each for a rate.",
+        f"- Ratio: the median of ours over the best peer's, in up to {rounds} rounds of {seconds} s for a rate.",
         f"- Python {platform.python_version()}, {platform.system()} {platform.machine()}; {packages}.",
         f"- Cores, shared by the driver and the server: {os.cpu_count()}.",
         *(f"- Over HTTP, {name} ran on {stack}, with no access log." for name, stack in stacks.items()),

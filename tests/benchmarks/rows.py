@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, replace
 from statistics import median
+from time import perf_counter
 
 from .driver.wire import ERAS, BenchmarkError
 from .measures import Measure
 from .programs import Program
+
+FEWEST_ROUNDS = 5
+SECONDS_FOR_A_ROW = 6
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,10 @@ def take_samples(lab, row, rounds):
     warm_up, rounds = (0, 1) if row.measure.steady else (1, rounds)
     samples = [[] for _ in programs]
     order = list(zip(programs, samples, strict=True))
-    for _ in range(warm_up + rounds):
+    deadline = perf_counter() + SECONDS_FOR_A_ROW
+    for done in range(warm_up + rounds):
+        if done >= warm_up + FEWEST_ROUNDS and perf_counter() > deadline:
+            break
         for program, taken in order:
             with lab.blaming(program):
                 taken.append(row.measure.sample(lab, program, row.era))
@@ -58,7 +65,10 @@ def compare(lab, row, rounds):
     ours, *theirs = map(median, samples)
     result |= {"ours": ours, "more_is_better": more_is_better, "samples": samples}
     if theirs:
-        peer = row.peers[theirs.index(best := max(theirs) if more_is_better else min(theirs))]
-        result |= {"peer": best, "peer_name": peer.name, "ratio": ours / best, "beside_ourselves": peer.is_ours}
+        index = theirs.index(best := max(theirs) if more_is_better else min(theirs))
+        # Round by round, since a shared machine's speed changes by a third within seconds.
+        ratio = median(own / other for own, other in zip(samples[0], samples[1 + index], strict=True))
+        peer = row.peers[index]
+        result |= {"peer": best, "peer_name": peer.name, "ratio": ratio, "beside_ourselves": peer.is_ours}
     value = result.get("ratio", ours)
     return result | {"met": row.goal and (value >= row.goal if more_is_better else value <= row.goal)}
