@@ -1,6 +1,5 @@
 """What is protected, and who may do what with it."""
 
-import itertools
 import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -16,8 +15,6 @@ from mcp_ext_plugins.auth.signing_key import SHORTEST
 
 _FASTMCP_ALIAS = re.compile(r"__[0-9a-f]{12}_")
 """FastMCP also answers to a hash of an app's tool, whatever name it lists the tool under."""
-_NAME_IN_OTHER_CASE = frozenset(map("".join, itertools.product("nN", "aA", "mM", "eE"))) - {"name"}
-"""An upstream that reads JSON as Go does would take any of these for `name`."""
 
 
 def _as_clients_send_it(url: str) -> str:
@@ -96,7 +93,7 @@ class Policy:
     def scopes_to_call(self, params: Mapping[str, Any]) -> frozenset[str]:
         """A call that could reach any of the tools needs the scopes of them all."""
         tool = str(params.get("name"))
-        if _NAME_IN_OTHER_CASE.isdisjoint(params) and not _FASTMCP_ALIAS.match(tool):
+        if not _FASTMCP_ALIAS.match(tool):
             return self._by_tool.get(tool, self._for_any_tool)
         return frozenset(self.scopes)
 

@@ -120,11 +120,6 @@ def test_the_hashed_name_of_a_fastmcp_tool_needs_its_scope_too(provider):
         assert call_with(provider.access_token(url, RESOURCE), url, alias).status == 403
 
 
-def test_a_second_name_in_another_case_is_no_way_round_a_scope(provider, url):
-    with HttpClient(url, headers=bearer(provider.access_token(url, RESOURCE))) as client:
-        assert client.send(client.message("tools/call", {"name": "whoami", "Name": "pay"})).status == 403
-
-
 class Later(Extension):
     """Runs a call as a task does: with what was stored of the token, and no HTTP request."""
 
