@@ -104,9 +104,9 @@ class Company(ExitStack):
 
         wait_until(lambda: all(map(is_healthy, names)))
 
-    def is_in_rotation(self, name):
-        """Whether the balancer's last word on this replica is that it is back."""
-        return re.findall(rf"Server mcp/{name} is (UP|DOWN)", self.log("front"))[-1:] == ["UP"]
+    def verdict_on(self, name):
+        """The balancer's last word on this replica."""
+        return ["UP", *re.findall(rf"Server mcp/{name} is (UP|DOWN)", self.log("front"))][-1]
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text(encoding="utf-8")

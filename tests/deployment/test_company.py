@@ -220,8 +220,10 @@ def test_a_rolling_restart_loses_no_task_question_or_request(company):
             (old := company.processes[name]).terminate()
             wait_until(lambda: while_served(lambda: old.poll() is not None))
             assert old.returncode == 0
+            # After a quick restart, the balancer would have nothing to say.
+            wait_until(lambda: while_served(lambda: company.verdict_on(name) == "DOWN"))  # noqa: B023
             company.start_replica(name)
-            wait_until(lambda: while_served(lambda: company.is_in_rotation(name)))  # noqa: B023
+            wait_until(lambda: while_served(lambda: company.verdict_on(name) == "UP"))  # noqa: B023
             with company.wire(name, token) as fresh:  # Its first list lacks the tool that has a view.
                 assert "show_sales" not in json.dumps(fresh.result("tools/list", selecting("utilities")))
         company.export("2026-07")
