@@ -54,7 +54,7 @@ def _private_file(path: Path) -> Path:
 
 
 def _connect(path: Path | str, timeout: float, *, uri: bool = False) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False, uri=uri)
+    return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False, uri=uri)
 
 
 def _prepare(connection: sqlite3.Connection) -> None:
