@@ -18,7 +18,7 @@ class JoinedWritesProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.transport = _HeadWithBody(transport, self.loop)  # type: ignore[assignment]
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: Any) -> None:  # Which buffer types come depends on the version of uvicorn.
         self._gathered += len(data)
         super().data_received(data)
         if self._gathered > _MAX_HEADERS and not self.transport.is_closing():
