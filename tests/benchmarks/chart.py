@@ -29,7 +29,7 @@ def draw(results, path):
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.axvline(2, color="black", linewidth=0.5, linestyle=":")
-    axes.set_title("mcp-ext's lead over the best peer")
+    axes.set_title("mcp-ext's lead over each row's peer")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper right", frameon=False, fontsize=8)
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "mcp-ext"}):
