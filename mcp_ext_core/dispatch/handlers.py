@@ -19,9 +19,9 @@ class Handlers:
         self.requests: dict[str, HandlerEntry[Any]] = {}
         self.notifications: dict[str, HandlerEntry[Any]] = {}
         self.declared: dict[str, Method[Any, Any]] = {}
-        self._versions: dict[str, frozenset[str] | None] = {}
+        self._bindings: dict[str, MethodBinding] = {}
         for binding in bindings:
-            self._versions[binding.method] = binding.protocol_versions
+            self._bindings[binding.method] = binding
             handler, table = partial(_handle, binding), self.requests
             if isinstance(binding, sdk.DeclaredBinding):
                 self.declared[binding.method] = binding.declaration
@@ -30,17 +30,19 @@ class Handlers:
             table[binding.method] = HandlerEntry(binding.params_type, handler)
 
     def __contains__(self, method: str) -> bool:
-        return method in self.requests or method in self.notifications
+        return method in self._bindings
 
     def serves(self, ctx: Context) -> bool:
         """A method that we have in one era only must not hide an upstream's method of that name in the other."""
-        if ctx.method not in self._versions:
-            return False
-        return not (versions := self._versions[ctx.method]) or ctx.protocol_version in versions
+        return ctx.method in self._bindings and _exists_for(self._bindings[ctx.method], ctx)
+
+
+def _exists_for(binding: MethodBinding, ctx: Context) -> bool:
+    return not binding.protocol_versions or ctx.protocol_version in binding.protocol_versions
 
 
 async def _handle(binding: MethodBinding, ctx: Context, params: BaseModel) -> HandlerResult:
-    if binding.protocol_versions and ctx.protocol_version not in binding.protocol_versions:
+    if not _exists_for(binding, ctx):
         raise method_not_found(ctx.method)
     try:
         return await binding.handler(ctx, params)

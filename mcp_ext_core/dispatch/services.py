@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
 from mcp.server.connection import Connection
-from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
+from mcp.server.runner import ServerRunner, modern_error_data
 from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, METHOD_NOT_FOUND, PROTOCOL_VERSION_META_KEY
@@ -127,7 +127,7 @@ async def _call(
     except Exception as error:
         raise MCPError.from_error_data(modern_error_data(error)) from None
     finally:
-        await aclose_shielded(connection)
+        await sdk.close_connection(connection)
 
 
 async def _listed_by(server: "HostedServer") -> set[str]:

@@ -1,6 +1,5 @@
 """Hosting a server costs it none of its conformance to the core specification."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,12 +10,6 @@ from tests.support.processes import MCP_EXT, serving
 SERVER = Path(__file__).with_name("server.py")
 # The older era has two more checks, of resumable streams, which the SDK leaves off by default.
 PASSED_BY_THE_BARE_SDK = {"2025-11-25": 81, "2026-07-28": 152}
-
-
-@pytest.fixture(scope="module")
-def bare():
-    with serving(lambda port: [sys.executable, SERVER, port]) as served:
-        yield served
 
 
 @pytest.fixture(scope="module")

@@ -22,12 +22,6 @@ OLD, NEW = VERSIONS = "2025-11-25", "2026-07-28"
 
 
 @pytest.fixture(scope="module")
-def bare():
-    with serving(lambda port: [sys.executable, SERVER, port]) as served:
-        yield served
-
-
-@pytest.fixture(scope="module")
 def directly(bare):
     return {version: run_suite(bare.url, version) for version in VERSIONS}
 
