@@ -34,9 +34,11 @@ class Backoff:
         self._not_before = 0.0
 
     def fail(self, reason: str) -> None:
+        self.reason = reason
+        if self.remaining:  # No restart was tried since the last failure: several processes have died together.
+            return
         delay = min(_FIRST_DELAY * 2 ** min(self.failures - 1, 16), _LONGEST_DELAY) if self.failures else 0
         self.failures += 1
-        self.reason = reason
         self._not_before = time.monotonic() + delay
 
     @property
