@@ -12,8 +12,6 @@ from mcp_ext_core.registry.entry import Entry
 
 hookspec = pluggy.HookspecMarker("mcp_ext")
 hookimpl = pluggy.HookimplMarker("mcp_ext")
-
-
 _FUNCTIONS = (FunctionType, MethodType, staticmethod, classmethod)
 
 
@@ -60,9 +58,8 @@ class Hooks(pluggy.PluginManager):
                 raise
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        # pluggy 1.6 reads every attribute, which would run an extension's properties and pydantic's own.
-        function = inspect.getattr_static(plugin, name, None)
-        if not isinstance(function, _FUNCTIONS) or (options := super().parse_hookimpl_opts(plugin, name)) is None:
+        function = _marked_function(plugin, name)
+        if function is None or (options := super().parse_hookimpl_opts(plugin, name)) is None:
             return None
         hook = options.get("specname") or name
         if hook in vars(Hookspecs):
@@ -79,3 +76,14 @@ class Hooks(pluggy.PluginManager):
                 "If it may be absent, write @hookimpl(optionalhook=True)"
             )
         return options
+
+
+def _marked_function(plugin: object, name: str) -> object:
+    """pluggy's own look-up is slow on a pydantic model's many attributes, and in 1.6 it runs their properties."""
+    for owner in plugin.__mro__ if isinstance(plugin, type) else (plugin, *type(plugin).__mro__):
+        if name in (attributes := getattr(owner, "__dict__", {})):
+            if not isinstance(found := attributes[name], _FUNCTIONS):
+                return None
+            function = getattr(found, "__func__", found)
+            return function if hasattr(found, "mcp_ext_impl") or hasattr(function, "mcp_ext_impl") else None
+    return None
