@@ -19,6 +19,7 @@ REGISTRY_KEYS: dict[str, tuple[type, str]] = {
     "from": (str, "a distribution's name"),
     "client": (dict, "a table of options"),
 }
+_DEEPEST = 64
 _VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)\})?", re.ASCII)
 
 
@@ -133,9 +134,22 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        data = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise HostError(
             f"{path} is not valid TOML: {error}. "
             "Text and IDs need straight quotes, as in [extensions.\"com.example/hello\"] or path = 'C:\\data'."
         ) from None
+    if _depth(data) > _DEEPEST:
+        raise HostError(f"{path} nests its tables or lists more than {_DEEPEST} deep. Flatten them.")
+    return data
+
+
+def _depth(data: dict[str, Any]) -> int:
+    """Level by level, since a dotted key can go deeper than Python can recurse."""
+    level: list[Any] = [data]
+    depth = 0
+    while level := [value for value in level if isinstance(value, dict | list)]:
+        level = [item for value in level for item in (value.values() if isinstance(value, dict) else value)]
+        depth += 1
+    return depth

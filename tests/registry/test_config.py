@@ -80,6 +80,8 @@ async def test_an_unknown_option_suggests_the_nearest_key(config, text, meant):
         (A + 'enabled = "false"', "true or false, without quotes"),
         (A + "text = 'a'\ntext = 'b'\n", "line 3"),
         (A.encode("utf-16"), "Save it as UTF-8"),
+        pytest.param("[limits]\n" + "a." * 2000 + "a = 1", "more than 64 deep", id="a deep key"),
+        pytest.param(A + "text = " + "[" * 100 + "]" * 100, "more than 64 deep", id="a deep list"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_path_and_the_fix(config, text, message):
