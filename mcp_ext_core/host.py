@@ -10,7 +10,8 @@ import mcp.server
 from starlette.applications import Starlette
 
 from mcp_ext_core.backends.base import Backend
-from mcp_ext_core.backends.python_source import distrust_folder_of, refuse_inside_a_target
+from mcp_ext_core.backends.own_host import refuse_inside_a_target
+from mcp_ext_core.backends.python_source import distrust_folder_of
 from mcp_ext_core.backends.targets import Target, backend_for, upstream_for
 from mcp_ext_core.client_halves import load_halves, with_credentials
 from mcp_ext_core.dispatch.loading import load

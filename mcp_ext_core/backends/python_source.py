@@ -11,13 +11,13 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import anyio
 
+from mcp_ext_core.backends.own_host import importing_a_target, refuse_if_written_in
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.registry.config import with_home
 from mcp_ext_core.registry.metadata import distrust
@@ -25,16 +25,6 @@ from mcp_ext_core.registry.metadata import distrust
 _FILE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[\w.]+))?", re.DOTALL)
 _MODULE = re.compile(r"(?P<module>\w[\w.]*):(?P<name>[^\W\d][\w.]*)")
 _USUAL_NAMES = ("mcp", "server", "app")
-_importing: ContextVar[list[str] | None] = ContextVar("importing", default=None)
-
-
-def refuse_inside_a_target() -> None:
-    """We take only the server from a target, so what its own `Host` adds, guards included, would be lost."""
-    if arguments := _importing.get():
-        raise HostError(
-            f"{arguments[-1]} sets up a Host of its own, which serving it from here would bypass. "
-            f"Run it as it is, or name it as a command: -- {shlex.join(['python', *arguments])}"
-        )
 
 
 def distrust_folder_of(target: object) -> None:
@@ -52,11 +42,12 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
     else:
         raise HostError(f"{target!r} is not a target. Write file.py[:name], module:name, a URL, or -- COMMAND.")
     own_arguments, sys.argv = sys.argv, arguments[-1:]  # A target that parses its command line must not get ours.
-    token = _importing.set(arguments)
     try:
-        with _not_serving(is_server):
-            module = load()
-        found = _named(module, match["name"], is_server) if match["name"] else _only_server(module, is_server)
+        with importing_a_target(arguments):
+            with _not_serving(is_server):
+                module = load()
+            refuse_if_written_in(module)
+            return _named(module, match["name"], is_server) if match["name"] else _only_server(module, is_server)
     except HostError:
         raise
     except (Exception, SystemExit) as error:
@@ -67,8 +58,6 @@ def import_server(target: str, folder: Path, is_server: Callable[[object], bool]
         ) from error
     finally:
         sys.argv = own_arguments
-        _importing.reset(token)
-    return found
 
 
 @contextmanager

@@ -75,3 +75,40 @@ async def test_a_target_for_another_environment_gets_the_command_that_serves_it_
         await name_of("my_server.py")
     assert f"{file}, line 1" in str(raised.value)
     assert str(raised.value).endswith(f"mcp-ext serve -- /path/to/its/python {file}")
+
+
+HOST = "from mcp_ext_core import Host\n"
+MAIN = "if __name__ == '__main__':\n    "
+
+
+@pytest.mark.parametrize("target", ["my_server.py", "my_server.py:server", "my_server:server"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        HOST + "Host(server).run()",
+        HOST + "host = Host(server)\nhost.add_method('com.example/ping', dict)",
+        HOST + "app = Host(server, disable=['tasks']).asgi()",
+        HOST + MAIN + "host = Host(server); host.install(Guard()); host.run()",
+        HOST + MAIN + "Host(server, config='guards.toml').run()",
+        HOST + "def main(): guarded(Host(server)).run()",
+        MAIN + "from mcp_ext_core import Host as Own; Own(server, hooks=[Policy()]).run()",
+        MAIN + "import mcp_ext_core as ext; ext.Host(server, enable=['auth']).run()",
+    ],
+)
+async def test_a_target_whose_own_host_would_be_bypassed_is_refused(folder, source, target):
+    (folder / "my_server.py").write_text(f"{IMPORT}server = MCPServer('found')\n{source}")
+    with pytest.raises(HostError, match=r"sets up a Host of its own.*: -- python .*my_server"):
+        await name_of(target)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        HOST + MAIN + "Host(server).run(http=8000)",
+        HOST + "app = Host(server).asgi()",
+        "from mcp_ext_core import principal\nfrom starlette.routing import Host\nroute = Host('example.com', app=None)",
+    ],
+)
+async def test_a_target_is_served_if_its_own_host_adds_nothing(folder, source):
+    (folder / "my_server.py").write_text(f"{IMPORT}server = MCPServer('found')\n{source}")
+    assert await name_of("my_server.py") == "found"
