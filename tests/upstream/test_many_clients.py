@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack
 from datetime import timedelta
 
+import psutil
 import pytest
 from mcp.server.auth.middleware.auth_context import AuthContextMiddleware
 from mcp.server.auth.middleware.bearer_auth import BearerAuthBackend
@@ -16,6 +17,7 @@ from starlette.middleware.authentication import AuthenticationMiddleware
 from mcp_ext_core import Host, Upstream
 from tests.support.hosts import listening, wait_until
 from tests.support.wire import LEGACY, MODERN, HttpClient
+from tests.upstream.puppet import META
 from tests.upstream.stage import (
     ASKABLE,
     accept,
@@ -114,10 +116,10 @@ def test_sessions_beyond_their_share_of_processes_share_one_and_stay_apart(stack
     want_logs(ada, "debug"), want_logs(bob, "error")
     subscribe(ada, "file:///ada")
     subscribe(bob, "file:///bob")
-    seen(bob, ["log", "debug", "quiet"], ["log", "error", "bob"], ["change", "file:///ada/part"], ["change"])
+    seen(bob, ["log", "error", "whose?"], ["change", "file:///ada/part"], ["change"])
     assert take(ada, "notifications/resources/updated")["params"]["uri"] == "file:///ada/part"
     take(bob, "notifications/tools/list_changed")
-    assert [message["params"] for message in bob.others] == [{"level": "error", "data": "bob"}]
+    assert bob.others == []  # There is no room for a process on which that log could only be Bob's.
     assert notified(ada, "notifications/message") == []
 
     # One's task would be listed to the other, so the host waits for the result.
@@ -198,6 +200,64 @@ def while_anothers_work_goes_on(stage, client, meta, late, *own):
     wait_until((stage.folder / "sent").exists)
     gate.open()
     return converse(client, *request, started=started)[1]
+
+
+def leave_work_behind(stage, client):
+    """Returns the gate after which a call that was answered long ago logs and asks."""
+    gate = stage.gate()
+    question = ["unbidden", {"id": "late", "method": "elicitation/create", "params": elicit("Ada?")[2]}]
+    seen(client, ["later", *gate.steps, ["log", "error", "ada"], question, ["mark", "sent"]])
+    return gate
+
+
+@pytest.mark.parametrize("differs_in", ["name", "User-Agent", "X-Forwarded-For", "Forwarded", "Authorization"])
+def test_what_is_left_of_one_clients_call_reaches_no_other(stack, stage, join, differs_in):
+    url = stack.enter_context(stage.serving("old"))
+    headers, meta = (
+        ({}, {f"{META}clientInfo": {"name": "bob", "version": "1"}})
+        if differs_in == "name"
+        else ({differs_in: "bob"}, {})
+    )
+    ada, bob = join(url, "auto", capabilities=ASKABLE), join(url, "auto", capabilities=ASKABLE, headers=headers)
+    late, own = leave_work_behind(stage, ada), (["log", "info", "bob"], elicit("Bob?"))
+    questions = while_anothers_work_goes_on(stage, bob, want_logs(bob, "info") | meta, late, *own)
+    assert [question["params"]["message"] for question in questions] == ["Bob?"]
+    assert [log["data"] for log in notified(bob, "notifications/message")] == ["bob"]
+
+
+def test_what_is_left_of_one_sessions_call_reaches_no_other_on_a_shared_process(stack, stage, join):
+    url = stack.enter_context(stage.serving("old", max_connections=9))
+    *_, ada, bob = (join(url, "legacy", capabilities=ASKABLE) for _ in range(8))  # Six have a process to themselves.
+    late = leave_work_behind(stage, ada)
+    questions = while_anothers_work_goes_on(stage, bob, {}, late, elicit("Bob?"))
+    assert [question["params"]["message"] for question in questions] == ["Bob?"]
+    assert notified(bob, "notifications/message") == []
+
+
+def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(stack, stage, join):
+    url = stack.enter_context(stage.serving("old"))
+    clients = [join(url, "auto", capabilities=ASKABLE, headers={"User-Agent": name}) for name in ("ada", "bob")]
+    processes = [seen(client)["by"] for client in clients]
+    assert len(set(processes)) == 2
+    for number, (client, process) in enumerate(zip(clients, processes, strict=True)):
+        subscribe(client, uri := f"file:///{number}")
+        assert process in {
+            entry["by"] for entry in stage.journal("resources/subscribe") if entry["params"]["uri"] == uri
+        }
+        assert seen(client, ["change", uri])["by"] == process
+        assert take(client, "notifications/resources/updated")["params"]["uri"] == uri
+
+
+def test_processes_that_die_together_count_as_one_failure(stack, stage, join):
+    client = join(stack.enter_context(stage.serving("old")), "auto", capabilities=ASKABLE)
+    calls = []
+    for _ in range(8):  # Counted one by one, they would make the host wait for 16 s, and refuse calls meanwhile.
+        calls.append(client.start(*call(*(gate := stage.gate()).steps)))
+        gate.wait()
+    for process in stage.processes():
+        psutil.Process(process).kill()
+    assert all("error" in client.reply_to(started) for started in calls)
+    assert seen(client)
 
 
 def test_a_process_that_logs_between_calls_logs_to_no_later_client(stack, stage, join):

@@ -1,5 +1,6 @@
 """A client, as far as it can be told from others."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from mcp import ServerSession
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY, LoggingLevel
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, MODERN_PROTOCOL_VERSIONS
+from starlette.requests import HTTPConnection
 
 from mcp_ext_core import sdk
 from mcp_ext_core.extension.context import Context
@@ -20,6 +22,7 @@ from mcp_ext_core.registry.ids import OFFICIAL_IDS
 LOG_LEVELS: tuple[str, ...] = get_args(LoggingLevel)
 QUESTIONS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
 """What a server can ask, and the capability that each question needs."""
+_TELLING_HEADERS = (b"user-agent", b"x-forwarded-for", b"x-real-ip", b"forwarded")
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,18 @@ class Caller:
     session: ServerSession
     """Of its latest request, so that what we send passes that request's outgoing middleware."""
     log_level: str | None = None
+    identity: object = field(default_factory=object)
+    """Equal for the requests of one client. By default it has no others."""
 
     def wants_log(self, level: object) -> bool:
         if self.log_level not in LOG_LEVELS:
             return not self.profile.is_modern
         return level in LOG_LEVELS[LOG_LEVELS.index(self.log_level) :]
+
+
+def fingerprint(request: HTTPConnection, profile: Profile) -> bytes:
+    """All that tells a client without a session from others of its principal."""
+    # With no principal, a proxy in front may have checked a token. With one, a renewed token is the same client.
+    names = _TELLING_HEADERS if profile.principal else (*_TELLING_HEADERS, b"authorization")
+    headers = sorted(header for header in request.scope["headers"] if header[0] in names)
+    return hashlib.blake2b(repr((request.client and request.client.host, profile.info, headers)).encode()).digest()

@@ -52,7 +52,7 @@ class Errand:
         tool = params.get("name") if self.ctx.method == "tools/call" else None
         prepared: set[Link] = set()
         while True:
-            link = await self.pool.link_for(self.group, alone_for=self._alone_for, handle=handle)
+            link = await self.pool.link_for(self.group, self.caller.identity, self._alone_for, handle)
             needs_tool = tool is not None and tool not in link.tools and self._needs_catalog(link)
             if not link.channel.has_room.is_set():  # What waits here can still be cancelled, and freed.
                 await link.channel.has_room.wait()

@@ -38,6 +38,7 @@ from mcp_ext_core.transports import wire
 
 _NO_HEADERS: Mapping[str, str] = {}
 _MAX_ABANDONED = 1000
+SEVERAL = object()
 
 
 class NotRunError(MCPError):
@@ -69,7 +70,8 @@ class Link:
         self.wanting_privacy: set[Call] = set()
         self.abandoned: set[RequestId | None] = set()
         """Cancelled calls that may still be running, and so may be the source of a question or a log."""
-        self.has_worked = False
+        self.worked_for: object = None
+        """The client whose calls it has run, or `SEVERAL`. Work may go on, unseen, long after a call's answer."""
         self.sent_out_of_turn = Aside.NONE
         """What it has sent between calls, which shows that some client's work goes on after its answer."""
         self.known_tasks: dict[str, float] = {}
@@ -95,7 +97,7 @@ class Link:
     @property
     def in_doubt(self) -> Aside:
         """What may come from work other than the calls in flight."""
-        if self.abandoned:
+        if self.abandoned or self.worked_for is SEVERAL:
             return Aside.ANY
         return self.sent_out_of_turn | Aside.NOTIFICATIONS if self.running_tasks else self.sent_out_of_turn
 
@@ -140,7 +142,8 @@ class Link:
         self.send(JSONRPCRequest(jsonrpc="2.0", id=call.id, method=call.method, **_params_field(params)), headers)
         self.calls[call.id] = call
         self.unreleased.add(call)
-        self.has_worked = self.has_worked or (call.caller is not None and runs_own_code(call.method))
+        if call.caller and not self.is_private and runs_own_code(call.method):
+            self.worked_for = call.caller.identity if self.worked_for in (None, call.caller.identity) else SEVERAL
         if call.wants_privacy:
             self.wanting_privacy.add(call)
 
@@ -175,6 +178,12 @@ class Link:
 
     def refuse(self, question: JSONRPCRequest, reason: str, code: int = INTERNAL_ERROR) -> None:
         self.send(wire.error_reply(question.id, code, reason))
+
+    def suits(self, client: object, alone_for: Aside) -> bool:
+        """Whether a call can start here now, and neither get nor spoil what is meant for another."""
+        if self.wanting_privacy or not alone_for:
+            return not self.wanting_privacy
+        return self.worked_for in (None, client) and not (alone_for & self.in_doubt or self.working)
 
     def is_only_for(self, call: Call) -> bool:
         """Whether nobody else would wait if it were held up for `call`."""

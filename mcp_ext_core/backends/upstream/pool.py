@@ -1,7 +1,8 @@
 """Which link a call runs on.
 
 A session has a link of its own while there is room. Other clients share links with those of the same principal and
-capabilities; and a call that can be asked something, or wants logs, waits for a link on which it is alone.
+capabilities. But a call that can be asked something, or wants logs, waits for a link that has worked for no other
+client, and on which it is alone.
 """
 
 import asyncio
@@ -18,7 +19,7 @@ from mcp_ext_core.backends.upstream.call import Aside
 from mcp_ext_core.backends.upstream.callers import Profile
 from mcp_ext_core.backends.upstream.group import Group
 from mcp_ext_core.backends.upstream.launcher import Launcher
-from mcp_ext_core.backends.upstream.link import Link, NotRunError
+from mcp_ext_core.backends.upstream.link import SEVERAL, Link, NotRunError
 from mcp_ext_core.backends.upstream.subscriptions import resubscribe
 from mcp_ext_core.backends.upstream.tasks import forget_finished_tasks
 from mcp_ext_core.errors import HostError
@@ -27,6 +28,8 @@ from mcp_ext_core.log import logger
 _PROCESSES, _HTTP_SESSIONS = 32, 1000
 _START_ANOTHER_AFTER = 0.1
 _SHARE_AFTER = 1.0
+_REPLACE_WITHIN = 5.0
+"""At the limit, links are replaced for those who wait. A queue that is longer than this will not clear that way."""
 _STARTS_AT_ONCE = 4
 
 
@@ -64,19 +67,21 @@ class Pool:
                 if not link.running_tasks:
                     self.launcher.end(link, group)
 
-    async def link_for(self, group: Group, *, alone_for: Aside = Aside.NONE, handle: object = None) -> Link:
+    async def link_for(
+        self, group: Group, client: object = None, alone_for: Aside = Aside.NONE, handle: object = None
+    ) -> Link:
         """Start a call on it before yielding to the event loop. `handle` is a task ID or a request state."""
         if isinstance(handle, str):
             for link in group.links:
                 if handle in link.awaited_states or handle in link.known_tasks or handle in link.running_tasks:
                     return link
-        if not (alone_for and group.waiting) and (free := self._free_link(group, alone_for)):
+        if not (alone_for and group.waiting) and (free := _free_link(group, client, alone_for)):
             return free
         since = time.monotonic()
         group.waiting += 1
         try:
             async with group.turn:
-                return await self._wait_for_link(group, alone_for, since)
+                return await self._wait_for_link(group, client, alone_for, since)
         except HostError as error:
             logger.error("%s", error)
             raise self.launcher.refusal(str(error)) from None
@@ -87,50 +92,43 @@ class Pool:
         """Start a link, whether or not the group has one. Raises `HostError`."""
         return await self._start_in_background(group)
 
-    def _free_link(self, group: Group, alone_for: Aside) -> Link | None:
-        free = None
-        for link in group.links:
-            if not link.takes_calls:
-                continue
-            if group.is_private or (link.is_http and link.is_modern):  # There, each call has its own stream.
-                return link
-            if not (link.wanting_privacy or (alone_for and link.working)):
-                if not (link.abandoned or (alone_for and alone_for & link.in_doubt)):
-                    return link
-                free = free or (None if alone_for else link)
-        return free
-
-    async def _wait_for_link(self, group: Group, alone_for: Aside, since: float) -> Link:
-        while not (link := self._free_link(group, alone_for)):
+    async def _wait_for_link(self, group: Group, client: object, alone_for: Aside, since: float) -> Link:
+        while not (link := _free_link(group, client, alone_for)):
             usable = [link for link in group.links if link.takes_calls]
             waited = time.monotonic() - since
             wanted = min(group.waiting, _STARTS_AT_ONCE) * (waited > _START_ANOTHER_AFTER) if usable else 1
-            if len(group.starting) < wanted and self._make_room(group, is_urgent=not usable):
+            may_replace = not usable or waited < _REPLACE_WITHIN
+            if len(group.starting) < wanted and (
+                self._has_room or (may_replace and self._make_room(group, is_urgent=not usable))
+            ):
                 self._start_in_background(group)
             elif not group.starting and not usable:
                 raise MCPError(
                     INTERNAL_ERROR, f"All {self._limit} connections to the upstream are busy (upstream.max_connections)"
                 )
             elif not group.starting and waited > _SHARE_AFTER:
-                return min(usable, key=lambda link: len(link.calls))  # Its questions and logs now reach nobody.
+                # Its questions and logs now reach nobody, so all who share spoil the same link.
+                return min(usable, key=lambda link: (link.worked_for is not SEVERAL, len(link.calls)))
             starting = set(group.starting)
             group.changed.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(group.changed.wait(), _START_ANOTHER_AFTER if usable else None)
             for task in starting:
-                if task.done() and (error := task.exception()) and not self._free_link(group, alone_for):
+                if task.done() and (error := task.exception()) and not _free_link(group, client, alone_for):
                     raise error
         return link
 
+    @property
+    def _has_room(self) -> bool:
+        return sum(len(group.links) + len(group.starting) for group in self._groups) < self._limit
+
     def _make_room(self, needy: Group, *, is_urgent: bool) -> bool:
-        """At the limit, end the link that was unused for longest. Only a client with none takes a session's."""
-        if sum(len(group.links) + len(group.starting) for group in self._groups) < self._limit:
-            return True
+        """End the link that was unused for longest. Only a client with none takes a session's."""
         spare = [
             (group, link)
             for group in self._groups
             for link in group.links
-            if _is_unused(link) and (is_urgent or group is needy or group.links[0] is not link)
+            if _is_unused(link, group) and (is_urgent or group is needy or group.links[0] is not link)
         ]
         if spare:
             group, link = min(spare, key=lambda pair: pair[1].last_used)
@@ -195,7 +193,7 @@ class Pool:
                         continue
                     if link.running_tasks:
                         self.spawn(forget_finished_tasks(link, self._idle))
-                    elif _is_unused(link):
+                    elif _is_unused(link, group):
                         self.launcher.end(link, group)
             self._groups = {group for group in self._groups if group.links or group.starting or group.waiting}
             self._by_key = {
@@ -211,6 +209,19 @@ class Pool:
         await self.launcher.wait_until_ended()
 
 
-def _is_unused(link: Link) -> bool:
+def _free_link(group: Group, client: object, alone_for: Aside) -> Link | None:
+    """A client comes back to the link that has worked for it, which may hold its state, unless that may be stuck."""
+    suitable = []
+    for link in group.links:
+        if link.takes_calls:
+            if group.is_private or (link.is_http and link.is_modern):  # There, each call has its own stream.
+                return link
+            if link.suits(client, alone_for):
+                suitable.append(link)
+    return min(suitable, key=lambda link: (bool(link.abandoned), link.worked_for != client), default=None)
+
+
+def _is_unused(link: Link, group: Group) -> bool:
+    """All links of a group hold its subscriptions, and the first stays for them."""
     has_calls = any(call.caller or not call.is_subscription for call in link.unreleased)
-    return not (has_calls or link.running_tasks or link.subscribed)
+    return not (has_calls or link.running_tasks or (link.subscribed and link is group.links[0]))

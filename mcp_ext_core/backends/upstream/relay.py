@@ -10,7 +10,7 @@ from mcp_types.methods import INPUT_REQUIRED_METHODS, SPEC_CLIENT_METHODS
 
 from mcp_ext_core.backends.upstream import greeting, new_upstream, old_upstream, sessions
 from mcp_ext_core.backends.upstream.call import Call
-from mcp_ext_core.backends.upstream.callers import Caller, Profile
+from mcp_ext_core.backends.upstream.callers import Caller, Profile, fingerprint
 from mcp_ext_core.backends.upstream.errand import Errand
 from mcp_ext_core.backends.upstream.link import Link, NotRunError
 from mcp_ext_core.backends.upstream.pool import Pool
@@ -65,6 +65,8 @@ class Relay:
             level = (ctx.meta or {}).get(LOG_LEVEL_META_KEY)
             caller = Caller(Profile.of(ctx), ctx.session, level if isinstance(level, str) else None)
             group = self._pool.group_for(caller.profile)
+            if ctx.request is not None:
+                caller.identity = fingerprint(ctx.request, caller.profile)
         if group.is_private:
             group.owner = caller
         return Errand(ctx, caller, group, session, self._pool, self.rounds)

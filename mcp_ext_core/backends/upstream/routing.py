@@ -17,7 +17,7 @@ from mcp_types import (
 from mcp_types.methods import INPUT_REQUIRED_METHODS
 
 from mcp_ext_core import sdk
-from mcp_ext_core.backends.upstream.call import Aside, Call, ask_through_one_of
+from mcp_ext_core.backends.upstream.call import Aside, Call, ask_through_one_of, runs_own_code
 from mcp_ext_core.backends.upstream.callers import QUESTIONS, Caller
 from mcp_ext_core.backends.upstream.channel import LostAnswerError
 from mcp_ext_core.backends.upstream.group import Group
@@ -71,9 +71,10 @@ class Router:
             return []
         calls = link.working
         callers = {call.caller for call in calls}
-        if link.has_worked and callers <= {None}:
+        if link.worked_for and callers <= {None}:
             link.sent_out_of_turn |= kind
-        return calls if len(callers) == 1 and calls[0].caller else []
+        # Any client's lists may be answered here, but only one client's other calls are.
+        return [call for call in calls if call.caller and runs_own_code(call.method)] if len(callers) == 1 else []
 
     async def _on_notification(self, message: JSONRPCNotification, during: RequestId | None) -> None:
         link, method, params = self._link, message.method, message.params or {}

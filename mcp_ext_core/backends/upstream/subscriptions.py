@@ -22,35 +22,43 @@ def offered_changes(link: Link) -> list[str]:
 
 
 async def resubscribe(group: Group) -> dict[str, MCPError]:
-    """Bring the group's first link in line with its watchers. Returns the URIs that the upstream refused."""
+    """Bring each link in line with the watchers, since any may run the call that changes something.
+
+    Returns the URIs that all of them refused.
+    """
     async with group.resubscribing:
-        link = next((link for link in group.links if link.takes_calls), None)
-        if link is None or not (group.watchers or link.subscribed):
-            return {}
-        if link.is_modern:
-            await _listen_again(link, group)
-            return {}
-        refused = {}
-        for uri in sorted(link.subscribed - group.watched_uris):
-            link.subscribed.discard(uri)
-            with suppress(MCPError):
-                await link.request("resources/unsubscribe", {"uri": uri})
-        for uri in sorted(group.watched_uris - link.subscribed):
-            link.finish_handshake()
-            try:
-                await link.request("resources/subscribe", {"uri": uri})
-                link.subscribed.add(uri)
-            except MCPError as error:
-                refused[uri] = error
-        return refused
+        links = [link for link in group.links if link.takes_calls and (group.watchers or link.subscribed)]
+        refusals = await asyncio.gather(
+            *((_listen_again if link.is_modern else _subscribe)(link, group) for link in links)
+        )
+    return {
+        uri: error for refused in refusals for uri, error in refused.items() if all(uri in each for each in refusals)
+    }
 
 
-async def _listen_again(link: Link, group: Group) -> None:
+async def _subscribe(link: Link, group: Group) -> dict[str, MCPError]:
+    refused = {}
+    for uri in sorted(link.subscribed - group.watched_uris):
+        link.subscribed.discard(uri)
+        with suppress(MCPError):
+            await link.request("resources/unsubscribe", {"uri": uri})
+    for uri in sorted(group.watched_uris - link.subscribed):
+        link.finish_handshake()
+        try:
+            await link.request("resources/subscribe", {"uri": uri})
+            link.subscribed.add(uri)
+        except MCPError as error:
+            refused[uri] = error
+    return refused
+
+
+async def _listen_again(link: Link, group: Group) -> dict[str, MCPError]:
+    """A newer upstream refuses no URI: it leaves out what it will not report."""
     uris, previous = group.watched_uris, link.listening
     wanted: dict[str, object] = {LIST_CHANGES[method][1]: True for method in offered_changes(link)}
     wanted |= {"resourceSubscriptions": sorted(uris)} if uris else {}
     if previous and uris == link.subscribed:
-        return
+        return {}
     link.subscribed, link.listening = uris, None
     try:
         if wanted:  # The new stream opens before the old one closes, so that no change falls between them.
@@ -61,6 +69,7 @@ async def _listen_again(link: Link, group: Group) -> None:
     finally:
         if previous:
             previous.cancel()
+    return {}
 
 
 async def _listen(link: Link, group: Group, wanted: dict[str, object], acknowledged: asyncio.Event) -> None:
