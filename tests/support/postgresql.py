@@ -41,6 +41,12 @@ class Cluster:
         if (self._folder / "data" / "postmaster.pid").exists():
             self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
+    def janitor(self):
+        """A process that stops and removes the cluster once its stdin closes, as it does however ours ends."""
+        script = 'read -r _; "$0" stop --pgdata "$1/data" --wait --mode=immediate >/dev/null 2>&1; rm -rf "$1"'
+        command = ["sh", "-c", script, self._programs / "pg_ctl", self._folder]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, user=self._user, cwd="/", start_new_session=True)
+
     def url(self, database="postgres"):
         return f"postgresql://postgres@/{database}?host={quote(str(self._folder))}"
 
@@ -62,11 +68,9 @@ def running_cluster():
     # Not pytest's folder: a socket's path must be short, and another user must be able to reach it.
     with tempfile.TemporaryDirectory(prefix="mcp-ext-postgresql-") as folder:
         cluster = Cluster(Path(folder))
-        try:
+        with cluster.janitor():
             cluster.start()
             yield cluster
-        finally:
-            cluster.stop()
 
 
 @pytest.fixture(scope="session")
