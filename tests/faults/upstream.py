@@ -23,6 +23,8 @@ LEGACY, MODERN = "2025-11-25", "2026-07-28"
 TOOLS = ("call", "plain", "job", "repeatable")
 INFO = {"name": "upstream", "version": "1"}
 FRESH = {"ttlMs": 0, "cacheScope": "private"}
+PLACE = f"command/{os.urandom(8).hex()}"
+"""Tells this process from all others, in the ledger."""
 
 
 class Server:
@@ -67,7 +69,7 @@ class Server:
         if request["asked"]:
             return self.hear(request, params["inputResponses"]["word"])
         arguments = params["arguments"]
-        self.ledger.write(f"{params['name']} {arguments['tag']}\n")
+        self.ledger.write(f"{params['name']} {arguments['tag']} {PLACE}\n")
         if mebibytes := arguments.get("babbles"):
             sys.stdout.buffer.writelines([b"." * 2**20] * mebibytes + [b"\n"])
         for step in range(arguments.get("progress", 0)):
@@ -91,8 +93,7 @@ class Server:
 
     def ask(self, request, tag):
         request["asked"] += 1
-        schema = {"type": "object", "properties": {"word": {"type": "string"}}}
-        question = {"method": "elicitation/create", "params": {"message": tag, "requestedSchema": schema}}
+        question = question_about(tag)
         if is_modern(request):
             asking = {"inputRequests": {"word": question}, "requestState": str(request["asked"])}
             self.answer(request, asking, resultType="input_required")
@@ -126,11 +127,16 @@ class Server:
             self.output.clear()
         for request in self.running.values():
             if request["params"]["arguments"].get("holds"):
-                self.ledger.write(f"uncancelled {request['params']['arguments']['tag']}\n")
+                self.ledger.write(f"uncancelled {request['params']['arguments']['tag']} {PLACE}\n")
 
 
 def is_modern(request):
     return "io.modelcontextprotocol/protocolVersion" in request.get("params", {}).get("_meta", ())
+
+
+def question_about(tag):
+    schema = {"type": "object", "properties": {"word": {"type": "string"}}}
+    return {"method": "elicitation/create", "params": {"message": tag, "requestedSchema": schema}}
 
 
 def padded(arguments):

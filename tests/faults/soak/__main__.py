@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 import uvloop
 
+from tests.faults.soak import report
 from tests.faults.soak.deployment import Deployment
 from tests.faults.soak.judge import Judge
 from tests.faults.soak.run import Soak
@@ -24,7 +25,7 @@ from tests.support.postgresql import running_cluster
 def main(requests, rounds, minutes, seed):
     """Send mixed requests to real hosts while their upstreams, a worker and the database are killed."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that all that was started is ended.
-    judge, start = Judge(), time.monotonic()
+    judge, start, processes = Judge(), time.monotonic(), ""
     with (
         tempfile.TemporaryDirectory() as folder,
         running_cluster() as cluster,
@@ -32,14 +33,15 @@ def main(requests, rounds, minutes, seed):
     ):
         soak = Soak(deployment, judge, seed)
         try:
-            uvloop.run(asyncio.wait_for(soak.run(requests, rounds), minutes * 60))
+            processes = uvloop.run(asyncio.wait_for(soak.run(requests, rounds), minutes * 60))
         except* TimeoutError:
             judge.fail("The time ran out")
         finally:
             for name, log in deployment.logs().items() if judge.failures or sys.exception() else ():
                 print(f"\nThe end of the log of {name}:\n{log[-3000:]}")
-    for name, count in sorted(judge.counts.items()) + [(f"FAILED: {what}", n) for what, n in judge.failures.items()]:
-        print(f"{count:9,}   {name}")
+    print("", report.figures(judge), "", processes, "", sep="\n")
+    for problem, count in judge.failures.items():
+        print(f"FAILED {count:,} times: {problem}")
     print(f"{soak.traffic.sent:,} requests in {time.monotonic() - start:.0f} s, {judge.failures.total()} failures")
     sys.exit(bool(judge.failures))
 

@@ -4,10 +4,13 @@ import asyncio
 import itertools
 import time
 from collections import deque
+from urllib.parse import urlencode
 
 from httptools import HttpResponseParser
 from pydantic_core import from_json, to_json
 
+from mcp_ext_plugins.variants import META_KEY
+from tests.faults.soak.deployment import SECRET
 from tests.faults.upstream import LEGACY, MODERN
 from tests.support.processes import LOOPBACK
 
@@ -23,10 +26,6 @@ _STALE = 2.0
 _IDS = itertools.count(1)
 
 
-def answer_to(question):
-    return {"action": "accept", "content": {"word": question["params"]["message"]}}
-
-
 def _settle(future, message):
     if not future.cancelled():  # As all are when the run is given up.
         future.set_result(message)
@@ -35,11 +34,12 @@ def _settle(future, message):
 class Exchange:
     """One request, and all that comes back for it."""
 
-    def __init__(self, version, method, params):
+    def __init__(self, client, method, params, variant):
         self.id = next(_IDS)
-        self.method, self.params = method, params
+        self.method, self.params, self.variant = method, params, variant
         meta = {"progressToken": self.id} if "progress" in params.get("arguments", ()) else {}
-        meta |= ENVELOPE if version == MODERN else {}
+        meta |= ENVELOPE if client.version == MODERN else {}
+        meta |= {META_KEY: variant} if variant and isinstance(client, Pipes) else {}  # Over HTTP it is a header.
         self.body = to_json({"jsonrpc": "2.0", "id": self.id, "method": method, "params": {**params, "_meta": meta}})
         self.progress = []
         self.answer = asyncio.get_running_loop().create_future()
@@ -48,6 +48,8 @@ class Exchange:
 
 class Client:
     """What both transports do with a message. `fail` is told of each that should not have come."""
+
+    principal = None
 
     def __init__(self, name, version, fail):
         self.name, self.version, self.fail = name, version, fail
@@ -66,8 +68,13 @@ class Client:
         await self.tell({"method": "notifications/initialized"})
         return reply
 
-    def start(self, method, params):
-        exchange = Exchange(self.version, method, params)
+    def answer_to(self, question):
+        if not (tag := question["params"]["message"]).startswith(f"{self.principal}/"):
+            self.fail(f"{self.name} put another's question", (self.principal, question))
+        return {"action": "accept", "content": {"word": tag}}
+
+    def start(self, method, params, variant=None):
+        exchange = Exchange(self, method, params, variant)
         self.pending[exchange.id] = exchange
         self.send(exchange)
         return exchange
@@ -81,7 +88,7 @@ class Client:
                 elif params["progressToken"] not in self.cancelled:
                     self.fail(f"{self.name} sent progress for no open request", message)
             case {"method": "elicitation/create", "id": question_id}:
-                self.tell({"id": question_id, "result": answer_to(message)})
+                self.tell({"id": question_id, "result": self.answer_to(message)})
             case {"method": "notifications/cancelled"}:  # A question whose upstream has died.
                 pass
             case {"id": request_id} if exchange := self.pending.pop(request_id, None):
@@ -141,9 +148,10 @@ class Pipes(Client, asyncio.Protocol):
 class Http(Client):
     """An HTTP client with one request at a time, and a session if its version has them."""
 
-    def __init__(self, name, version, fail, port):
+    def __init__(self, name, version, fail, port, principal):
         super().__init__(name, version, fail)
-        self.session = None
+        self.principal = principal
+        self.token = self.session = None
         self.latest = None
         """The socket of the latest request."""
         self._port = port
@@ -159,16 +167,23 @@ class Http(Client):
         while sum(socket.response.done() for socket in self._sockets) < 3:
             _, socket = await asyncio.get_running_loop().create_connection(lambda: Socket(self), LOOPBACK, self._port)
             self._sockets.append(socket)
+        if not self.token:
+            self.token = await self.token_of(self.principal)
+
+    async def token_of(self, principal):
+        form = urlencode({"grant_type": "client_credentials", "client_id": principal, "client_secret": SECRET})
+        headers = {"Content-Type": "application/x-www-form-urlencoded", "Authorization": None}
+        return (await self.http("POST", form.encode(), headers, "/oauth/token").response)["access_token"]
 
     @property
     def reader(self):
         return self.latest.transport
 
     def send(self, exchange):
-        headers = {}
+        headers = {"Mcp-Server-Variant": exchange.variant}
         if self.version == MODERN:
             name = exchange.params.get("name") or exchange.params.get("taskId")
-            headers = {"Mcp-Method": exchange.method, "Mcp-Name": name}
+            headers |= {"Mcp-Method": exchange.method, "Mcp-Name": name}
         self.latest = self.http("POST", exchange.body, headers)
         self.latest.exchange = exchange
 
@@ -178,12 +193,13 @@ class Http(Client):
     async def refusal_of(self, body):
         return await self.http("POST", body).response
 
-    def http(self, verb, body=b"", headers=None):
+    def http(self, verb, body=b"", headers=None, path="/mcp"):
         socket = next(
             socket for socket in self._sockets if socket.response.done() and not socket.transport.is_closing()
         )
         usual = {
             "Host": f"{LOOPBACK}:{self._port}",
+            "Authorization": f"Bearer {self.token}",
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
             "Content-Length": str(len(body)),
@@ -191,7 +207,7 @@ class Http(Client):
             "Mcp-Session-Id": self.session,
         }
         lines = "".join(f"{name}: {value}\r\n" for name, value in (usual | (headers or {})).items() if value)
-        socket.request(f"{verb} /mcp HTTP/1.1\r\n{lines}\r\n".encode() + body)
+        socket.request(f"{verb} {path} HTTP/1.1\r\n{lines}\r\n".encode() + body)
         return socket
 
     def close(self):
@@ -219,6 +235,9 @@ class Socket(asyncio.Protocol):
 
     def data_received(self, data):
         self._parser.feed_data(data)
+
+    def on_headers_complete(self):
+        self.status = self._parser.get_status_code()
 
     def on_header(self, name, value):
         if name == b"mcp-session-id":

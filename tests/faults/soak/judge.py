@@ -7,12 +7,15 @@ from tests.faults.upstream import padded
 
 INTERNAL_ERROR = -32603
 MAX_RUNS = 3
+PATIENCE = 60
+COMMAND, PYTHON, URL = "command", "python", "url"
+"""The variants."""
 _AFTERMATH = 3.0
 """How long after a fault is over a new request may still meet it."""
 _BACKLOG = 240
 """The host keeps 256 messages for a call, and some may be questions."""
 _SHOWN = 3
-_CAUSES = {"upstream": "upstream", "database": "task store", "worker": "died before"}
+_CAUSES = {COMMAND: "upstream", URL: "upstream", "database": "task store", "worker": "died before"}
 """What each thing that is killed may be blamed for, by the error's words."""
 
 
@@ -34,21 +37,24 @@ class Judge:
     def begin_outage(self, kind, where=None):
         """Returns the function that ends it."""
         self._outages[kind].append(outage := [where, float("inf")])
-        self.counts[f"killed: {kind}"] += 1
+        self.counts[f"killed {kind}"] += 1
+        began = time.monotonic()
 
         def end():
-            outage[1] = time.monotonic() + _AFTERMATH
+            now = time.monotonic()
+            # A host's wait for an upstream doubles with each failure, and so can grow as long as the outage was.
+            outage[1] = now + _AFTERMATH + (now - began if kind == URL else 0)
 
         return end
 
-    def excuses(self, reply, since, where=None, kinds=tuple(_CAUSES)):
+    def excuses(self, reply, since, kinds, where=None):
         """Whether it is an error that blames one of `kinds`, which was really down after `since`."""
         if (error := reply.get("error", {})).get("code") != INTERNAL_ERROR:
             return False
-        for kind in kinds:
+        for kind in filter(_CAUSES.get, kinds):
             outages = self._outages[kind] if _CAUSES[kind] in error["message"] else ()
             if any(since < until and (None in (where, place) or where == place) for place, until in outages):
-                self.counts[f"error that blames a killed {kind}"] += 1
+                self.counts[f"blamed {kind}"] += 1
                 return True
         return False
 
@@ -67,8 +73,16 @@ class Judge:
         self.require(is_whole and is_ours, f"{name} sent wrong progress", (arguments, steps))
 
     def check_ledger(self, lines):
-        """Nothing was run twice unless that is allowed, and each cancellation reached the upstream."""
-        for line, runs in Counter(lines).items():
-            self.require(runs <= (MAX_RUNS if line.startswith("repeatable") else 1), "A call was run again", line)
-            self.require(not line.startswith("uncancelled"), "A cancellation did not reach the upstream", line)
-            self.counts["task that was run again"] += runs > 1
+        """Each line has a tool, a tag (`PRINCIPAL/VARIANT/...`) and the place that ran it (`VARIANT/...`)."""
+        runs, served = Counter(), {}
+        for line in lines:
+            tool, tag, place = line.split()
+            principal, variant, _ = tag.split("/")
+            runs[tag] += 1
+            self.counts["run again"] += runs[tag] == 2
+            self.require(runs[tag] <= (MAX_RUNS if tool == "repeatable" else 1), "A call was run again", line)
+            self.require(tool != "uncancelled", "A cancellation did not reach the server", line)
+            self.require(place.startswith(variant), "A call reached the wrong variant", line)
+            # A command's place is its process. A Python server's is whom it took its caller for.
+            known = served.setdefault(place, principal) if variant == COMMAND else place.partition("/")[2]
+            self.require(variant == URL or principal == known, "Principals were mixed", line)

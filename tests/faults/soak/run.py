@@ -6,19 +6,22 @@ import random
 import time
 from functools import partial
 
+from tests.faults.soak import report
 from tests.faults.soak.connections import Http, Pipes
-from tests.faults.soak.deployment import HTTP, STDIO_VERSIONS, VICTIM, WORKER
-from tests.faults.soak.traffic import PATIENCE, Traffic
+from tests.faults.soak.deployment import HTTP, PRINCIPALS, REMOTE, STDIO_VERSIONS, VICTIM, WORKER
+from tests.faults.soak.judge import COMMAND, PATIENCE
+from tests.faults.soak.traffic import Traffic
 from tests.faults.upstream import LEGACY, MODERN
 
 VISITORS = 12
 """For each transport and era."""
 _VISIT = 2000
 _GROWTH_MEGABYTES = 10
-_KEPT_DESCRIPTORS = 14
-"""For up to eight pooled connections to PostgreSQL, and the pipes of a second child."""
-_CHILDREN_AT_REST = {MODERN: 1, LEGACY: 2, None: 0}
-"""By the stdio client's version. An older client's host needs a second upstream for the tasks that it takes over."""
+_KEPT_DESCRIPTORS = 8
+"""For pooled connections to PostgreSQL."""
+_DESCRIPTORS_OF_A_CHILD = 4
+_CHILDREN_AT_REST = {MODERN: 1 + len(PRINCIPALS), LEGACY: 2 + len(PRINCIPALS), None: 0}
+"""By the stdio client's version. Its host keeps a command for it, and one for each owner of tasks that it took over."""
 
 
 class Soak:
@@ -28,21 +31,26 @@ class Soak:
         self.traffic = Traffic(judge, self._chance)
         self._pipes = [Pipes(name, version, judge.fail) for name, version in STDIO_VERSIONS.items()]
         self._is_busy = False
+        self._enough = 0
 
     async def run(self, requests, rounds):
+        """Returns the table of the processes."""
         at_start = await self._open()
-        usages = []
+        usages = {}
         for number in range(1, rounds + 1):
             await self._round(requests * number // rounds)
-            usages.append(usage := self._deployment.usage())
+            usages[self.traffic.sent] = usage = self._deployment.usage()
             columns = "   ".join("{:5.1f} MB {:3} {:2}".format(*held) for held in usage.values())
             print(f"{self.traffic.sent:9,}   {columns}", flush=True)
         await self._finish_tasks()
-        await self._check_flat(at_start, usages)
+        await self._check_flat(at_start, [*usages.values()])
+        at_rest = self._deployment.usage()
         await self._close()
+        return report.processes(at_start, usages, at_rest)
 
     async def _open(self):
-        await asyncio.gather(*map(self._deployment.wait_until_up, (HTTP, WORKER, VICTIM)))
+        await self._deployment.start(REMOTE)
+        await asyncio.gather(*map(self._deployment.start, (HTTP, *STDIO_VERSIONS, WORKER, VICTIM)))
         for client in self._pipes:
             await client.attach(self._deployment.processes[client.name])
             self._judge.require("result" in (reply := await client.open()), f"{client.name} did not start", reply)
@@ -50,11 +58,12 @@ class Soak:
         print("Requests, then the memory, descriptors and children of:", "; ".join(usage))
         return usage
 
-    def _http(self, version):
-        return Http(HTTP, version, self._judge.fail, self._deployment.port)
+    def _http(self, version, principal=None):
+        principal = principal or self._chance.choice(PRINCIPALS)
+        return Http(HTTP, version, self._judge.fail, self._deployment.port, principal)
 
     async def _round(self, until):
-        self._is_busy = True
+        self._is_busy, self._enough = True, until
         async with asyncio.TaskGroup() as group:
             for _ in range(VISITORS):
                 for client in self._pipes:
@@ -69,8 +78,8 @@ class Soak:
     async def _inject_faults(self, until):
         """At even steps of the round, which goes on until all are over."""
         deployment, first = self._deployment, self.traffic.sent
-        faults = [partial(deployment.kill_upstreams, name) for name in (HTTP, *STDIO_VERSIONS, WORKER)]
-        faults += [deployment.kill_worker, deployment.crash_database]
+        faults = [partial(deployment.kill_commands, name) for name in (HTTP, *STDIO_VERSIONS, WORKER)]
+        faults += [deployment.kill_remote, self._kill_worker_at_work, deployment.crash_database]
         self._chance.shuffle(faults)
         for step, fault in enumerate([*faults, None], 1):
             while self.traffic.sent < first + (until - first) * step // (len(faults) + 1):  # noqa: ASYNC110
@@ -78,11 +87,23 @@ class Soak:
             if fault:
                 await fault()
 
+    async def _kill_worker_at_work(self):
+        """Begin more long tasks than the others can run, until it has taken one."""
+        client, tags = self._http(MODERN), set()
+        async with asyncio.timeout(PATIENCE):
+            while tags.isdisjoint(self._deployment.ledger(VICTIM).split()):
+                tags.add(await self.traffic.begin_long_task(client))
+                await asyncio.sleep(0.1)
+        client.close()
+        await self._deployment.kill_worker()
+
     async def _visit(self, client, steps):
         for _ in steps:
             if not self._is_busy:
                 return
             await self.traffic.act(client)
+            if self.traffic.sent > self._enough:  # A short round's faults outlast its requests.
+                await asyncio.sleep(0.15)
 
     async def _visit_http(self, version):
         """One client after another. Some leave their session to expire."""
@@ -94,16 +115,20 @@ class Soak:
                     await client.connect()
                     self._judge.require(await client.http("DELETE").response is None, "A session was lost")
             else:
-                self._judge.require(self._judge.excuses(reply, since, HTTP), "A greeting failed", reply)
+                self._judge.require(self._judge.excuses(reply, since, [COMMAND], HTTP), "A greeting failed", reply)
             client.close()
 
     async def _follow_tasks(self, goes_on):
-        clients = [http := self._http(MODERN), *(client for client in self._pipes if client.version == MODERN)]
+        """Look at the task that has waited longest, as its owner."""
+        over_http = [self._http(MODERN, principal) for principal in PRINCIPALS]
+        owners = {client.principal: client for client in over_http + self._pipes if client.version == MODERN}
         while goes_on():
             if self.traffic.open_tasks:
-                await self.traffic.act(self._chance.choice(clients), self.traffic.follow_task)
+                task = self.traffic.open_tasks.popleft()
+                await self.traffic.act(owners[task.principal], partial(self.traffic.follow_task, task=task))
             await asyncio.sleep(0.5 / (len(self.traffic.open_tasks) + 5))
-        http.close()
+        for client in over_http:
+            client.close()
 
     async def _finish_tasks(self):
         tasks = self.traffic.open_tasks
@@ -120,15 +145,15 @@ class Soak:
                 name: (at_start[name], now)
                 for name, now in self._deployment.usage().items()
                 if now.children > _CHILDREN_AT_REST[STDIO_VERSIONS.get(name)]
-                or now.descriptors > at_start[name].descriptors + _KEPT_DESCRIPTORS
+                or now.descriptors
+                > at_start[name].descriptors + _KEPT_DESCRIPTORS + _DESCRIPTORS_OF_A_CHILD * now.children
             }
 
         self._judge.require(not (held := await _once_none(excess)), "Descriptors or children are held at rest", held)
         third = max(1, len(usages) // 3)
-        for name, at_rest in self._deployment.usage().items():
+        for name in at_start:
             early, late = ([usage[name].megabytes for usage in part] for part in (usages[:third], usages[-third:]))
             self._judge.require(min(late) - max(early) < _GROWTH_MEGABYTES, f"The memory of {name} grows", late)
-            print(f"{name}: {_describe(at_start[name])} at the start, {_describe(at_rest)} at rest")
 
     async def _close(self):
         """Each stdio client hangs up on a running call, which must still be answered."""
@@ -138,12 +163,12 @@ class Soak:
             client.writer.close()
             await call
             await client.ended.wait()
-        for name, process in self._deployment.processes.items():
+        for name, process in reversed(self._deployment.processes.items()):  # The server at the URL is last.
             if name not in STDIO_VERSIONS:
                 process.terminate()
             self._judge.require((status := await asyncio.to_thread(process.wait)) == 0, f"{name} ended badly", status)
         self._judge.require(not (left := await _once_none(self._deployment.survivors)), "Children are left", left)
-        self._judge.check_ledger(self._deployment.ledger.read_text(encoding="utf-8").splitlines())
+        self._judge.check_ledger("".join(map(self._deployment.ledger, self._deployment.processes)).splitlines())
         for name, log in self._deployment.logs().items():
             self._judge.require("Traceback" not in log, f"{name} logged a traceback", log[log.find("Traceback") :])
 
@@ -154,7 +179,3 @@ async def _once_none(look):
     while (found := look()) and time.monotonic() < deadline:  # noqa: ASYNC110
         await asyncio.sleep(0.2)
     return found
-
-
-def _describe(usage):
-    return "{:.0f} MB, {} descriptors, {} children".format(*usage)

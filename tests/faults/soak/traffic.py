@@ -4,12 +4,15 @@ import asyncio
 import itertools
 import time
 from collections import deque
+from typing import NamedTuple
 
-from tests.faults.soak.connections import Http, answer_to
-from tests.faults.soak.deployment import MESSAGE_SIZE, STDIO_VERSIONS
+from tests.faults.soak.connections import Http
+from tests.faults.soak.deployment import MESSAGE_SIZE, PRINCIPALS, STDIO_VERSIONS
+from tests.faults.soak.judge import COMMAND, PATIENCE, PYTHON, URL
 from tests.faults.upstream import MODERN, TOOLS
 
-PATIENCE = 60
+_VARIANTS = [COMMAND] * 6 + [PYTHON] * 3 + [URL]
+"""A call to the URL costs the most by far."""
 CANCELLED = -32800
 MALFORMED = {
     b'{"jsonrpc": "2.0", "method": ': -32700,
@@ -20,6 +23,15 @@ MALFORMED = {
     b'{"jsonrpc": "2.0", "id": {}, "method": "ping"}': -32600,
     b"17": -32600,
 }
+
+
+class OpenTask(NamedTuple):
+    id: str
+    principal: str | None
+    variant: str
+    params: dict
+    since: float
+    is_unwanted: bool
 
 
 class Traffic:
@@ -39,6 +51,7 @@ class Traffic:
             self.cancel: 200,
             self.disconnect: 100,
             self.begin_task: 80,
+            self.trespass: 40,
             self.call_that_is_large: 10,
             self.call_that_becomes_a_task: 5,
             self.send_too_much: 3,
@@ -51,14 +64,15 @@ class Traffic:
         action = action or self._chance.choices(self._actions, cum_weights=self._weights)[0]
         try:
             async with asyncio.timeout(PATIENCE):
-                await action(client)
+                return await action(client)
         except TimeoutError:
-            self._judge.fail(f"{client.name} left a request unanswered", action.__name__)
+            self._judge.fail(f"{client.name} left a request unanswered", action)
             raise
 
     async def call(self, client, tool="call", **arguments):
         since, exchange = time.monotonic(), await self._start_call(client, tool, arguments)
         await self._see_through(client, exchange, since)
+        return exchange.params["arguments"]["tag"]
 
     async def call_with_progress(self, client):
         await self.call(client, progress=3)
@@ -82,15 +96,16 @@ class Traffic:
         arguments = self._chance.choice([{}, {"fails": True}, {"progress": 2}, {"asks": 1}])
         await self.call(client, self._chance.choice(["job", "repeatable"]), seconds=0.05, **arguments)
 
+    async def begin_long_task(self, client):
+        return await self.call(client, self._chance.choice(["job", "repeatable"]), seconds=2)
+
     async def list_tools(self, client):
-        since, reply = time.monotonic(), await (await self._start(client, "tools/list", {})).answer
-        if not self._judge.excuses(reply, since, client.name, ["upstream"]):
+        if reply := await self._unless_excused(client, "tools/list"):
             names = tuple(tool["name"] for tool in reply.get("result", {}).get("tools", ()))
             self._judge.require(names == TOOLS, f"{client.name} gave a wrong list", reply)
 
     async def call_unknown_method(self, client):
-        since, reply = time.monotonic(), await (await self._start(client, "com.example/unknown", {})).answer
-        if not self._judge.excuses(reply, since, client.name, ["upstream"]):
+        if reply := await self._unless_excused(client, "com.example/unknown"):
             self._judge.require(reply.get("error", {}).get("code") == -32601, f"{client.name} knows too much", reply)
 
     async def send_malformed(self, client):
@@ -102,9 +117,7 @@ class Traffic:
     async def cancel(self, client):
         """Either a call that would never end, or one that is just about to."""
         arguments = {"progress": 1} | self._chance.choice([{"holds": True}, {"seconds": 0.002}])
-        # An older upstream's questions come as rounds of any tool call, and one that never ends cannot be seen through.
-        method = "com.example/call" if STDIO_VERSIONS.get(client.name) == MODERN else "tools/call"
-        since, exchange = time.monotonic(), await self._start_call(client, "plain", arguments, method)
+        since, exchange = time.monotonic(), await self._start_call(client, "plain", arguments, is_cancelled=True)
         await exchange.has_begun.wait()
         if exchange.answer.done():
             return await self._see_through(client, exchange, since)
@@ -138,62 +151,90 @@ class Traffic:
         reader.resume_reading()
         await self._see_through(client, exchange, since)
 
-    async def follow_task(self, client):
-        """Look at the task that has waited longest, through whichever host."""
-        task_id, arguments, since, is_cancelled = task = self.open_tasks.popleft()
-        asked, reply = time.monotonic(), await (await self._start(client, "tasks/get", {"taskId": task_id})).answer
+    async def trespass(self, client):
+        """Reach for another's task, or for this client's session with another's token, or with a forged one."""
+        if client.version == MODERN and (theirs := [t for t in self.open_tasks if t.principal != client.principal]):
+            self._judge.counts["task"] += 1
+            method, params = self._chance.choice(["tasks/get", "tasks/cancel"]), {"taskId": theirs[-1].id}
+            since, reply = time.monotonic(), await (await self._start(client, method, params)).answer
+            is_hidden = "Task not found" in reply.get("error", {}).get("message", "")
+            self._judge.require(is_hidden or self._judge.excuses(reply, since, ["database"]), "A task leaked", reply)
+        if isinstance(client, Http):
+            await client.connect()
+            token = await client.token_of(
+                self._chance.choice([name for name in PRINCIPALS if name != client.principal])
+            )
+            forged = f"{token.rpartition('.')[0]}.{client.token.rpartition('.')[2]}"
+            for what, given, status in [("token", forged, 401), ("session", token, 404)][: 1 + bool(client.session)]:
+                self._judge.counts[what] += 1
+                await client.connect()
+                reply = await (socket := client.http("DELETE", headers={"Authorization": f"Bearer {given}"})).response
+                self._judge.require(socket.status == status, f"A wrong {what} was not refused", (socket.status, reply))
+
+    async def follow_task(self, client, task):
+        asked, reply = time.monotonic(), await (await self._start(client, "tasks/get", {"taskId": task.id})).answer
         match reply.get("result"):
-            case None if self._judge.excuses(reply, asked, kinds=["database"]):
+            case None if self._judge.excuses(reply, asked, ["database"]):
                 self.open_tasks.append(task)
             case None:
                 self._judge.fail("A task was lost", reply)
             case {"status": "working" | "input_required"} as found:
-                is_cancelled |= await self._signal(client, found)
-                self.open_tasks.append((task_id, arguments, since, is_cancelled))
+                await self._signal(client, found, task.is_unwanted)
+                self.open_tasks.append(task)
             case {"status": status} as found:
-                self._judge.counts[f"task {status}"] += 1
-                if not ((status == "cancelled" and is_cancelled) or self._judge.excuses(found, since)):
-                    self._judge.check_outcome("A task", arguments, found)
+                self._judge.counts[status] += 1
+                needs = [task.variant] + ([] if task.params["name"] == "repeatable" else ["database", "worker"])
+                if not ((status == "cancelled" and task.is_unwanted) or self._judge.excuses(found, task.since, needs)):
+                    self._judge.check_outcome("A task", task.params["arguments"], found)
 
-    async def _signal(self, client, task):
-        """Answer its questions, or now and then cancel it. Returns whether it may now end as cancelled."""
+    async def _signal(self, client, task, cancels):
+        """Cancel it, or answer its questions."""
         params = {"taskId": task["taskId"]}
-        cancels = self._chance.random() < 0.02
         if cancels or "inputRequests" in task:
-            params |= {} if cancels else {"inputResponses": _answers_to(task)}
+            params |= {} if cancels else {"inputResponses": _answers(client, task)}
             method, since = "tasks/cancel" if cancels else "tasks/update", time.monotonic()
             reply = await (await self._start(client, method, params)).answer
-            is_right = "result" in reply or self._judge.excuses(reply, since, kinds=["database"])
+            is_right = "result" in reply or self._judge.excuses(reply, since, ["database"])
             self._judge.require(is_right, f"{method} failed", reply)
-        return cancels
 
-    async def _start(self, client, method, params):
+    async def _unless_excused(self, client, method):
+        since, variant = time.monotonic(), self._chance.choice(_VARIANTS)
+        reply = await (await self._start(client, method, {}, variant)).answer
+        return None if self._judge.excuses(reply, since, [variant], client.name) else reply
+
+    async def _start(self, client, method, params, variant=None):
         await client.connect()
         self.sent += 1
-        self._judge.counts[f"request: {client.name}, {client.version}"] += 1
-        return client.start(method, params)
+        self._judge.counts[type(client).__name__] += 1
+        return client.start(method, params, variant)
 
-    def _start_call(self, client, tool, arguments, method="tools/call"):
-        params = {"name": tool, "arguments": {"tag": f"é{next(self._tags)}", **arguments}}
-        return self._start(client, method, params)
+    def _start_call(self, client, tool, arguments, *, is_cancelled=False):
+        variant = self._chance.choice(_VARIANTS)
+        self._judge.counts[variant] += 1
+        # An older upstream's questions come as rounds of any tool call, and one that never ends cannot be seen through.
+        avoids_rounds = is_cancelled and variant == COMMAND and STDIO_VERSIONS.get(client.name) == MODERN
+        params = {"name": tool, "arguments": {"tag": f"{client.principal}/{variant}/é{next(self._tags)}", **arguments}}
+        return self._start(client, "com.example/call" if avoids_rounds else "tools/call", params, variant)
 
     async def _see_through(self, client, exchange, since):
         """An older upstream's question may come back as a round of any call of this client."""
         params, reply, progress = exchange.params, await exchange.answer, exchange.progress
         while (result := reply.get("result", {})).get("resultType") == "input_required":
-            again = params | {"requestState": result["requestState"], "inputResponses": _answers_to(result)}
-            exchange = await self._start(client, "tools/call", again)
+            again = params | {"requestState": result["requestState"], "inputResponses": _answers(client, result)}
+            exchange = await self._start(client, "tools/call", again, exchange.variant)
             reply, progress = await exchange.answer, progress + exchange.progress
-        needs = ["upstream", "database"] if params["name"] in ("job", "repeatable") else ["upstream"]
+        needs = [exchange.variant] + (["database"] if params["name"] in ("job", "repeatable") else [])
         if result.get("resultType") == "task" and client.version == MODERN:
-            self.open_tasks.append((result["taskId"], params["arguments"], since, False))
-        elif not self._judge.excuses(reply, since, client.name, needs):
+            is_unwanted = self._chance.random() < 0.05
+            task = OpenTask(result["taskId"], client.principal, exchange.variant, params, since, is_unwanted)
+            self.open_tasks.append(task)
+        elif not self._judge.excuses(reply, since, needs, client.name):
             self._judge.check_outcome(client.name, params["arguments"], reply)
             self._judge.check_progress(client.name, params["arguments"], progress)
 
     async def _be_refused(self, client, data, code):
         await client.connect()
-        self._judge.counts["malformed or too large"] += 1
+        self._judge.counts["malformed"] += 1
         reply = await client.refusal_of(data)
         self._judge.require(reply["error"]["code"] == code, f"{client.name} gave a wrong refusal", (data[:50], reply))
 
@@ -202,5 +243,5 @@ class Traffic:
         client.latest.transport.close()
 
 
-def _answers_to(asking):
-    return {key: answer_to(question) for key, question in asking["inputRequests"].items()}
+def _answers(client, asking):
+    return {key: client.answer_to(question) for key, question in asking["inputRequests"].items()}
