@@ -4,7 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp.server import HandlerResult, Server
 from mcp.server.lowlevel.server import HandlerEntry
@@ -17,6 +17,14 @@ from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions, nothing
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.extension.context import Context
+
+
+class Inventory(NamedTuple):
+    """The target's tools and resources, as far as they are known without a request."""
+
+    tools: Collection[str] = ()
+    resources: Collection[str] = ()
+    has_all_tools: bool = False
 
 
 class Backend:
@@ -38,9 +46,8 @@ class Backend:
     def expect_extensions(self, identifiers: Collection[str]) -> None:
         """Called before the lifespan, with the extensions that are on."""
 
-    async def tool_names(self) -> set[str] | None:
-        """None where only a request can tell."""
-        return None
+    async def inventory(self) -> Inventory:
+        return Inventory()
 
     async def task_support(self) -> dict[str, str]:
         """The tools that their author marked as tasks, each as "optional" or "required"."""
@@ -77,10 +84,6 @@ class Backend:
 
     def answers(self, method: str) -> bool:
         return self.has_handler(method) or method in SPEC_CLIENT_NOTIFICATION_METHODS
-
-    async def claims(self) -> set[str]:
-        """The target's tools and resources, worded as `Parts.claims`, where they are known without a request."""
-        return set()
 
     @contextmanager
     def adding(self, additions: Additions) -> Iterator[dict[str, HandlerEntry[Any]]]:

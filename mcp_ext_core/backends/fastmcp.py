@@ -25,7 +25,7 @@ from starlette.applications import Starlette
 
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions, nothing
-from mcp_ext_core.backends.base import Backend
+from mcp_ext_core.backends.base import Backend, Inventory
 from mcp_ext_core.extension.context import Context
 
 
@@ -86,20 +86,18 @@ class FastMCPBackend(Backend):
         if TASKS_EXTENSION_ID in identifiers:
             sdk.allow_task_tools(self._target)
 
-    async def tool_names(self) -> set[str] | None:
+    async def inventory(self) -> Inventory:
         local = self._target.local_provider
-        if self._target.providers != [local] or self._target.transforms:  # These may answer by caller, or rename.
-            return None
-        return {tool.name for tool in await local.list_tools()}
+        return Inventory(
+            [tool.name for tool in await local.list_tools()],
+            [str(resource.uri) for resource in await local.list_resources()],
+            # Other providers may answer by caller, and transforms may rename.
+            has_all_tools=self._target.providers == [local] and not self._target.transforms,
+        )
 
     async def task_support(self) -> dict[str, str]:
         marked = (tool for tool in await self._target.get_tasks() if isinstance(tool, Tool))
         return {tool.name: tool.task_config.mode for tool in marked if tool.task_config.supports_tasks()}
-
-    async def claims(self) -> set[str]:
-        local = self._target.local_provider
-        tools = {f"the tool {tool.name}" for tool in await local.list_tools()}
-        return tools | {f"the resource {resource.uri}" for resource in await local.list_resources()}
 
     @contextmanager
     def adding(self, additions: Additions) -> Iterator[dict[str, HandlerEntry[Any]]]:

@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.additions import Additions
-from mcp_ext_core.backends.base import Backend
+from mcp_ext_core.backends.base import Backend, Inventory
 
 _served_by_us: WeakSet[MCPServer[Any]] = WeakSet()
 """Building our app leaves the same trace on a server as building its own."""
@@ -29,12 +29,9 @@ class MCPServerBackend(Backend):
     def has_own_app(self) -> bool:
         return self._target not in _served_by_us and super().has_own_app()
 
-    async def tool_names(self) -> set[str]:
-        return {tool.name for tool in await self._target.list_tools()}
-
-    async def claims(self) -> set[str]:
-        tools = {f"the tool {name}" for name in await self.tool_names()}
-        return tools | {f"the resource {resource.uri}" for resource in await self._target.list_resources()}
+    async def inventory(self) -> Inventory:
+        tools, resources = await self._target.list_tools(), await self._target.list_resources()
+        return Inventory([tool.name for tool in tools], [resource.uri for resource in resources], has_all_tools=True)
 
     @contextmanager
     def adding(self, additions: Additions) -> Iterator[dict[str, HandlerEntry[Any]]]:

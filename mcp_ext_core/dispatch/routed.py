@@ -14,12 +14,12 @@ from pydantic import ValidationError
 
 from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.faults import internal_error
+from mcp_ext_core.dispatch.paging import pages
 from mcp_ext_core.dispatch.results import Finished
 from mcp_ext_core.dispatch.server import HostedServer, Next
 from mcp_ext_core.extension.context import Context
 
 _ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_INFO_META_KEY, CLIENT_CAPABILITIES_META_KEY)
-_MAX_PAGES = 100
 
 
 class RoutedBackend:
@@ -78,14 +78,10 @@ class RoutedBackend:
             raise MCPError(wrong.code, wrong.message)
 
     async def _listed_schema(self, ctx: Context, name: str) -> Mapping[str, Any] | None:
-        params: dict[str, Any] = {}
         with suppress(MCPError):  # The call itself will meet, and report, whatever is wrong.
-            for _ in range(_MAX_PAGES):
-                page = await self.ask(ctx, "tools/list", params)
-                schema = next((tool["inputSchema"] for tool in page["tools"] if tool["name"] == name), None)
-                if schema or page.get("nextCursor") is None:
-                    return schema
-                params = {"cursor": page["nextCursor"]}
+            async for page in pages(partial(self.ask, ctx, "tools/list")):
+                if schema := next((tool["inputSchema"] for tool in page["tools"] if tool["name"] == name), None):
+                    return dict(schema)
         return None
 
 

@@ -1,6 +1,8 @@
 """What a running host offers to its extensions."""
 
-from collections.abc import Mapping
+import asyncio
+import difflib
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
@@ -13,8 +15,10 @@ from mcp_types.version import LATEST_MODERN_VERSION
 
 from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.exchange import Exchange, SendNotification, SendRequest
+from mcp_ext_core.dispatch.paging import pages
 from mcp_ext_core.dispatch.patience import Patience, at_least, current_patience
 from mcp_ext_core.errors import HostError
+from mcp_ext_core.log import logger
 from mcp_ext_core.registry.hooks import Hooks
 
 if TYPE_CHECKING:
@@ -24,6 +28,9 @@ if TYPE_CHECKING:
     from mcp_ext_core.dispatch.routed import RoutedBackend
     from mcp_ext_core.dispatch.server import HostedServer
     from mcp_ext_core.dispatch.startup import Run
+
+_LISTING_SECONDS = 30
+"""Requests may wait for a check of the tools, so a backend that hangs must not hold them without end."""
 
 
 class HostServices:
@@ -62,18 +69,30 @@ class HostServices:
         """
         return await self._run.open_backend(target)
 
-    async def tool_names(self) -> set[str] | None:
-        """The tools of the target and the extensions. None where only a request can tell, as for an upstream."""
-        return await self._run.tool_names()
+    async def check_tools(self, option: str, names: Collection[str]) -> bool:
+        """Raise `HostError` if `option` names a tool that no backend has. Return False if that cannot be told.
 
-    async def listed_tools(self) -> set[str]:
-        """Ask the target and each routed backend for its tools, past the interceptors, which may hide some.
-
-        It waits as `wait_until_serving` does, and raises `MCPError` if one of them cannot answer.
+        Where only a request can tell, as for an upstream, call it again once the host serves. It then asks each
+        backend, past the interceptors, which may hide some tools, and logs a warning if one does not answer.
         """
-        await self.wait_until_serving()
         run = self._run
-        return {name for server in (run.target_alone, *run.server.routed) for name in await _listed_by(server)}
+        if (known := await run.known_tools() if names else set()) is None:
+            if not run.serving.is_set():
+                return False
+            try:
+                async with asyncio.timeout(_LISTING_SECONDS):
+                    known = {name for it in (run.target_alone, *run.server.routed) for name in await _listed_by(it)}
+            except (MCPError, TimeoutError) as error:  # A variant that is down must not take the others with it.
+                cause = str(error) or f"no answer in {_LISTING_SECONDS} seconds"
+                logger.warning("The names in %s are not checked, since a server's list failed: %s", option, cause)
+                return False
+        if complaints := [_not_listed(option, name, known) for name in sorted(set(names) - known)]:
+            fix = "If it appears later, or only to some callers, set check_tools = false"
+            raise HostError(" ".join([*complaints, fix]))
+        return True
+
+    async def tool_names(self) -> set[str] | None:
+        return await self._run.known_tools()
 
     async def task_support(self) -> dict[str, str]:
         """The target's tools that their author marked as tasks, each as `"optional"` or `"required"`."""
@@ -131,20 +150,19 @@ async def _call(
 
 
 async def _listed_by(server: "HostedServer") -> set[str]:
-    meta = {PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION, CLIENT_CAPABILITIES_META_KEY: {}}
-    names: set[str] = set()
-    params: dict[str, Any] = {"_meta": meta}
+    meta = {"_meta": {PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION, CLIENT_CAPABILITIES_META_KEY: {}}}
+    listing = pages(lambda cursor: _call(server, "tools/list", meta | cursor, _ignore, None))
     try:
-        while True:
-            page = await _call(server, "tools/list", params, _ignore, None)
-            names.update(tool["name"] for tool in page["tools"])
-            if page.get("nextCursor") is None:
-                return names
-            params = {"_meta": meta, "cursor": page["nextCursor"]}
+        return {tool["name"] async for page in listing for tool in page["tools"]}
     except MCPError as error:
         if error.code != METHOD_NOT_FOUND:
             raise
-        return names
+        return set()
+
+
+def _not_listed(option: str, name: str, known: Collection[str]) -> str:
+    guess = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, known, n=1))
+    return f"`{option}` names the tool {name!r}, which the server does not list.{guess}"
 
 
 async def _ignore(method: str, params: object) -> None:

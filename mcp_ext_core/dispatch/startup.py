@@ -110,13 +110,13 @@ class Run:
         """Each backend gets keys of its own, so that it is never handed a `requestState` that another wrote."""
         return HostedServer(backend, [f"{number}:{key}" for key in self._state_keys])
 
-    async def tool_names(self) -> set[str] | None:
+    async def known_tools(self) -> set[str] | None:
         """The target's and the extensions'. None where only a request can tell, as when an extension routes."""
-        active = self._roster.active
-        if any(mark.stage == "route" for parts in active for mark, _ in parts.interceptors):
+        active, inventory = self._roster.active, await self.backend.inventory()
+        is_routed = any(mark.stage == "route" for parts in active for mark, _ in parts.interceptors)
+        if is_routed or not inventory.has_all_tools:
             return None
-        names = await self.backend.tool_names()
-        return None if names is None else names | {tool.name for parts in active for tool in parts.tools}
+        return {*inventory.tools, *(tool.name for parts in active for tool in parts.tools)}
 
     @asynccontextmanager
     async def _lifespan_of(self, backend: Backend) -> AsyncIterator[Any]:
@@ -146,7 +146,8 @@ async def _leave_out_clashes(backend: Backend, roster: Roster, by_hand: Sequence
             raise HostError(f"The target already has the method {binding.method}. Give add_method another name.")
     taken = {f"the method {binding.method}" for binding in by_hand}
     if any(parts.tools or parts.resources for parts in roster.active):
-        taken |= await backend.claims()
+        tools, resources, _ = await backend.inventory()
+        taken |= {f"the tool {name}" for name in tools} | {f"the resource {uri}" for uri in resources}
     advertised = backend.capabilities().get("extensions", {})
     for parts in list(roster.active):
         fix = f"Run: {parts.entry.disable_command}"

@@ -1,15 +1,13 @@
 """The server half."""
 
-import difflib
 import json
 import logging
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from mcp import MCPError
 from mcp.server.apps import EXTENSION_ID, Visibility, client_supports_apps
 from mcp.server.extension import ResourceBinding
 from pydantic import Field, PlainValidator, PrivateAttr
@@ -40,8 +38,8 @@ class Apps(Extension):
     check_tools: bool = True
     """Turn it off to name tools that appear later, or only to some callers."""
 
-    _listed: set[str] | None = PrivateAttr(None)
-    """The tools seen so far, while the check has to wait for a client to list them."""
+    _unchecked: dict[str, set[str]] = PrivateAttr(default_factory=dict)
+    """By option, the tools not yet seen, while the check has to wait for a client to list them."""
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -51,11 +49,8 @@ class Apps(Extension):
 
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[None]:
-        if self.check_tools and (self.views or self.visibility):
-            if (names := await self.host.tool_names()) is None:
-                self._listed = set()
-            elif complaint := next(self._complaints(names), None):
-                raise HostError(complaint)
+        named = {"views": set(self.views), "visibility": set(self.visibility)} if self.check_tools else {}
+        self._unchecked = {key: names for key, names in named.items() if not await self.host.check_tools(key, names)}
         yield
 
     @intercept("tools/list")
@@ -91,28 +86,14 @@ class Apps(Extension):
         return tool | {"_meta": meta}
 
     async def _check_listing(self, page: dict[str, Any]) -> None:
-        """Only logs: this client's list may lack a tool that another's has."""
-        if (listed := self._listed) is None:
-            return
-        listed.update(tool["name"] for tool in page["tools"])
-        if page.get("nextCursor") is None:
-            self._listed = None
-            if any(self._complaints(listed)):
-                with suppress(MCPError):  # This client has seen only one variant.
-                    listed |= await self.host.listed_tools()
-            for complaint in self._complaints(listed):
-                logger.error("%s: %s", self.identifier, complaint)
-
-    def _complaints(self, known: Collection[str]) -> Iterator[str]:
-        for option, named in (("views", self.views), ("visibility", self.visibility)):
-            for name in named:
-                if name not in known:
-                    nearest = difflib.get_close_matches(name, known, n=1)
-                    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-                    yield (
-                        f"`{option}` names the tool {name!r}, which the server does not list.{guess} "
-                        "If it appears later, or only to some callers, set check_tools = false"
-                    )
+        """A server may show a tool only to clients with Apps, so a client's own list counts, and a miss only logs."""
+        for names in self._unchecked.values():
+            names.difference_update(tool["name"] for tool in page["tools"])
+        while self._unchecked and page.get("nextCursor") is None:
+            try:
+                await self.host.check_tools(*self._unchecked.popitem())
+            except HostError as error:
+                logger.error("%s: %s", self.identifier, error)
 
 
 def _uri_of(tool: str) -> str:

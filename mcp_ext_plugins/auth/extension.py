@@ -4,7 +4,7 @@ import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import anyio
@@ -19,7 +19,6 @@ from mcp_ext_plugins.auth.clients import KnownClient, KnownClients
 from mcp_ext_plugins.auth.policy import Granted, Policy, SharedOptions
 from mcp_ext_plugins.auth.resource_server import ResourceServer
 from mcp_ext_plugins.auth.tokens import Tokens
-from mcp_ext_plugins.auth.tool_names import require_known, require_listed
 
 
 class OAuthExtension(SharedOptions, Extension):
@@ -38,7 +37,8 @@ class OAuthExtension(SharedOptions, Extension):
     async def redeem(self, form: Mapping[str, str], client: KnownClient, policy: Policy) -> Granted: ...
 
     @abstractmethod
-    def vouches_for(self, claims: Mapping[str, Any], policy: Policy) -> bool: ...
+    def vouches_for(self, claims: Mapping[str, Any], policy: Policy) -> bool:
+        """Whether a token with these claims is of this grant's kind, and from a source that is still trusted."""
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -57,14 +57,17 @@ class OAuthExtension(SharedOptions, Extension):
 
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[None]:
+        """A misspelt name in `tool_scopes` would leave its tool open to every token."""
         options, checking = self._policy.options, self._checking
-        named = options.tool_scopes if options.check_tools and checking else {}
-        known = await self.host.tool_names() if named else set()
-        if known is not None:
-            require_known(named, known)
+        check = partial(self.host.check_tools, "tool_scopes", options.tool_scopes if options.check_tools else ())
+
+        async def check_once_serving() -> None:
+            await self.host.wait_until_serving()
+            await check()
+
         async with anyio.create_task_group() as tasks:
-            if checking and known is None:
-                checking.start_check = asyncio.create_task(require_listed(named, self))
+            if checking and not await check():
+                checking.start_check = asyncio.create_task(check_once_serving())
                 tasks.start_soon(asyncio.wait_for, checking.start_check, None)
             yield
             tasks.cancel_scope.cancel()

@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 from mcp import MCPError
-from mcp.server import MCPServer
+from mcp.server import MCPServer, Server
 from mcp.server.mcpserver import Context
+from mcp_types import ListToolsResult
 
 from mcp_ext_core import Extension, HostError, connect, intercept, method, redirect, session_state
 from tests.support.hosts import calculator, config_file, error_of, hosting
@@ -158,3 +159,19 @@ async def test_an_extension_that_never_starts_is_given_up(tmp_path):
     with pytest.raises(HostError, match=r"limits\.start"):
         async with host.running():
             pass
+
+
+async def test_a_list_of_tools_that_never_ends_leaves_them_unchecked(caplog):
+    async def list_tools(ctx, params):
+        return ListToolsResult(tools=[], next_cursor="again")
+
+    class Checking(Extension):
+        identifier = "com.example/checking"
+
+        @method("check")
+        async def check(self):
+            return {"checked": await self.host.check_tools("watched", ["add"])}
+
+    async with connect(hosting(Checking(), target=Server("endless", on_list_tools=list_tools))) as client:
+        assert (await client.call("check"))["checked"] is False
+    assert "over 1000 pages" in caplog.text
