@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mcp_ext_core.extension.decorators import intercept as intercept
     from mcp_ext_core.extension.decorators import method as method
     from mcp_ext_core.extension.decorators import notification as notification
+    from mcp_ext_core.extension.options import Duration as Duration
+    from mcp_ext_core.extension.options import SecretKey as SecretKey
     from mcp_ext_core.extension.principal import Principal as Principal
     from mcp_ext_core.extension.principal import principal as principal
     from mcp_ext_core.host import Host as Host
@@ -39,12 +41,14 @@ _MODULES = {
     "CallNext": "extension.context",
     "Client": "client",
     "Context": "extension.context",
+    "Duration": "extension.options",
     "Entry": "registry.entry",
     "Extension": "extension.base",
     "Host": "host",
     "HostError": "errors",
     "Principal": "extension.principal",
     "RoutedBackend": "dispatch.routed",
+    "SecretKey": "extension.options",
     "Upstream": "backends.upstream.options",
     "client_descriptor": "extension.context",
     "connect": "client",

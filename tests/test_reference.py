@@ -15,7 +15,7 @@ from mcp_ext_core.dispatch.services import HostServices
 from mcp_ext_core.registry.hooks import Hookspecs
 
 DOCS = Path(__file__).parents[1] / "docs"
-PLUGINS = [module.name for module in pkgutil.iter_modules(mcp_ext_plugins.__path__)]
+PLUGINS = [module.name for module in pkgutil.iter_modules(mcp_ext_plugins.__path__) if module.ispkg]
 
 
 def members(cls):

@@ -1,4 +1,4 @@
-"""From a table of the config file to the object that it configures."""
+"""From a table of the config file to the object that it configures, and two kinds of option."""
 
 import dataclasses
 import inspect
@@ -10,7 +10,17 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ByteSize,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+)
 
 from mcp_ext_core.errors import HostError, suggest
 from mcp_ext_core.registry.config import with_home
@@ -26,9 +36,21 @@ _UNITS = {
     "weeks": "w|weeks?",
 }
 _NUMBER = r"\d{1,12}(?:\.\d+)?"
+_SIZE = re.compile(r"\s*[\d.]+\s*[a-zA-Z]*\s*")
+"""pydantic reads only the start of a size, so "1,024 KB" would be one byte."""
 _AMOUNT = re.compile(
     rf"({_NUMBER}) ?(?:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())})(?![a-z]) ?"
 )
+
+
+def _too_long_to_guess(key: SecretStr) -> SecretStr:
+    if len(key) < 32:  # In hex, 128 bits.
+        raise ValueError("it needs 32 characters or more. Make one with: openssl rand -hex 32")
+    return key
+
+
+SecretKey = Annotated[SecretStr, AfterValidator(_too_long_to_guess)]
+Duration = Annotated[timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=3650))]
 
 
 def configure(
@@ -92,7 +114,7 @@ def _check_keys(given: Mapping[str, Any], known: Collection[str], where: str) ->
 
 
 def _adapt(annotation: Any, value: Any, folder: Path, where: str) -> Any:
-    """Read paths and durations as the annotation means them, at any depth, and refuse unknown keys."""
+    """Read paths, durations and sizes as the annotation means them, at any depth, and refuse unknown keys."""
     kinds = list(_alternatives(annotation))
     if any(get_origin(kind) is Literal and value in get_args(kind) for kind in kinds):
         return value
@@ -103,6 +125,8 @@ def _adapt(annotation: Any, value: Any, folder: Path, where: str) -> Any:
             return _duration(value, where)
     if isinstance(value, int | float) and timedelta in kinds and not {int, float, bool} & {*map(_class, kinds)}:
         return _duration(str(value), where)
+    if ByteSize in kinds and str not in kinds and isinstance(value, str | bool) and not _SIZE.fullmatch(str(value)):
+        raise HostError(f'{where.removeprefix(".")}: write a size as "64 MiB", "1.5 MB" or a number of bytes')
     fitting = [kind for kind in kinds if _is_filled_by(kind, value)]
     if len(fitting) != 1:
         return value

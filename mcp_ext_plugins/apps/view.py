@@ -1,15 +1,15 @@
 """A view: an HTML file, and what a client's sandbox is asked to allow it."""
 
-import json
 import re
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from mcp.server.apps import APP_MIME_TYPE
 from mcp.server.mcpserver.resources import TextResource
-from pydantic import AfterValidator, AliasGenerator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, AliasGenerator, BaseModel, ConfigDict, PrivateAttr, model_validator
 from pydantic.alias_generators import to_camel
+
+from mcp_ext_plugins._files import read_text
 
 Permission = Literal["camera", "microphone", "geolocation", "clipboard_write"]
 DisplayMode = Literal["inline", "fullscreen", "pip"]
@@ -53,23 +53,14 @@ class View(_Options):
     available_display_modes: list[DisplayMode] | None = None
     preferred_display_mode: DisplayMode | None = None
 
+    _html: str = PrivateAttr()
+
     @model_validator(mode="after")
     def _can_be_shown(self) -> Self:
         if self.available_display_modes and self.preferred_display_mode not in (None, *self.available_display_modes):
             raise ValueError(f"add {self.preferred_display_mode!r} to available_display_modes, since it is preferred")
-        if not self.html.strip():
-            raise ValueError(f"{self.file} is empty. Write the view's HTML there")
+        self._html = read_text(self.file)
         return self
-
-    @cached_property
-    def html(self) -> str:
-        try:
-            content = self.file.read_bytes()
-            return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")  # By its byte order mark.
-        except OSError as error:
-            raise ValueError(f"cannot read {self.file}: {error.strerror}. Name the view's HTML file") from None
-        except UnicodeDecodeError:
-            raise ValueError(f"{self.file} is not UTF-8 text. Save it as UTF-8") from None
 
     def resource(self, uri: str, name: str) -> TextResource:
         ui = self.model_dump(by_alias=True, exclude_none=True, exclude={"file", "description", "permissions"})
@@ -77,5 +68,5 @@ class View(_Options):
             ui["permissions"] = {to_camel(permission): {} for permission in self.permissions}
         meta = {"ui": ui} if ui else None
         return TextResource(
-            uri=uri, name=name, description=self.description, mime_type=APP_MIME_TYPE, meta=meta, text=self.html
+            uri=uri, name=name, description=self.description, mime_type=APP_MIME_TYPE, meta=meta, text=self._html
         )

@@ -12,9 +12,10 @@ from urllib.parse import unquote_plus
 import jwt
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from mcp_ext_plugins._files import read_text
 from mcp_ext_plugins.auth import keys
 from mcp_ext_plugins.auth.errors import RefusedError
-from mcp_ext_plugins.auth.options import Name, Options, Scopes, Secret, SecureUrl
+from mcp_ext_plugins.auth.options import LongSecret, Name, Options, Scopes, SecureUrl
 
 METHODS = ("client_secret_basic", "client_secret_post", "private_key_jwt")
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
@@ -24,7 +25,8 @@ _LONGEST_ASSERTION = 60 * 60 + 60
 
 class KnownClient(Options):
     id: Name
-    secret: Secret | None = None
+    secret: LongSecret | None = None
+    """Its length is the defence against guessing that RFC 6749 demands. A limit on tries would lock clients out."""
     public_key: Path | None = None
     """A PEM file, for `private_key_jwt`."""
     jwks: SecureUrl | None = None
@@ -38,7 +40,7 @@ class KnownClient(Options):
     def _read_keys(self) -> Self:
         self._require_one_of("secret", "public_key", "jwks")
         if self.public_key:
-            self._keys = keys.from_pem(keys.read_file(self.public_key), private=False)
+            self._keys = keys.from_pem(read_text(self.public_key), private=False)
         elif self.jwks:
             self._keys = keys.KeySet(self.id, self.jwks)
         return self

@@ -8,6 +8,7 @@ from typing import Self
 import jwt
 from pydantic import PrivateAttr, model_validator
 
+from mcp_ext_plugins._files import read_text
 from mcp_ext_plugins.auth import keys
 from mcp_ext_plugins.auth.options import Name, Options, Secret, SecureUrl
 
@@ -29,7 +30,7 @@ class Credentials(Options):
     @model_validator(mode="after")
     def _read_key(self) -> Self:
         if self.private_key_file:
-            self._key = keys.from_pem(keys.read_file(self.private_key_file), private=True)
+            self._key = keys.from_pem(read_text(self.private_key_file), private=True)
         elif self.private_key:
             self._key = keys.from_pem(self.private_key.get_secret_value(), private=True)
         return self

@@ -7,7 +7,7 @@ from typing import Self
 from mcp.client.oauth import GrantContext, OAuthError, OAuthUnavailableError
 from pydantic import SecretStr, model_validator
 
-from mcp_ext_plugins.auth import keys
+from mcp_ext_plugins._files import read_text
 from mcp_ext_plugins.auth.clients import ASSERTION_TYPE
 from mcp_ext_plugins.auth.credentials import Credentials
 from mcp_ext_plugins.auth.documents import ProviderError, discover, exchange
@@ -65,7 +65,7 @@ class IdentityProvider(Credentials):
     async def _subject_token(self) -> str:
         if self.id_token_file:
             try:
-                return keys.read_file(self.id_token_file)
+                return read_text(self.id_token_file).strip()
             except ValueError as error:
                 raise OAuthError(f"The ID token is missing: {error}") from None
         token = self.refresh_token or self.id_token

@@ -1,13 +1,11 @@
 """Other parties' keys: reading them, keeping up with them, and verifying what they signed."""
 
 import asyncio
-import json
 import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -47,19 +45,9 @@ def algorithms_of(public_key: object) -> Sequence[str]:
     return ["EdDSA"] if isinstance(public_key, ed25519.Ed25519PublicKey) else []
 
 
-def read_file(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    if not (text := content.decode(json.detect_encoding(content), "replace").strip()):  # By its byte order mark.
-        raise ValueError(f"{path} is empty")
-    return text
-
-
 def from_pem(pem: str, *, private: bool) -> Key:
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        data = pem.encode()
+        data = pem.strip().encode()
         key: Any = (
             serialization.load_pem_private_key(data, None) if private else serialization.load_pem_public_key(data)
         )

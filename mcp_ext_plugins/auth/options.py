@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
+from mcp_ext_core import SecretKey
+
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, arbitrary_types_allowed=True)
@@ -57,4 +59,5 @@ def _strip(secret: Any) -> Any:
 SecureUrl = Annotated[str, AfterValidator(secure_url)]
 Name = Annotated[str, Field(min_length=1)]
 Secret = Annotated[SecretStr, Field(min_length=1), BeforeValidator(_strip)]
+LongSecret = Annotated[SecretKey, BeforeValidator(_strip)]
 Scopes = Annotated[tuple[Annotated[str, AfterValidator(_scope)], ...], BeforeValidator(_split)]

@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field
 
-from mcp_ext_plugins.auth.clients import KnownClient
-from mcp_ext_plugins.auth.options import Options, Scopes, Secret, SecureUrl
-from mcp_ext_plugins.auth.signing_key import SHORTEST
+from mcp_ext_plugins.auth.options import LongSecret, Options, Scopes, SecureUrl
+
+if TYPE_CHECKING:
+    from mcp_ext_plugins.auth.extension import OAuthExtension
 
 _FASTMCP_ALIAS = re.compile(r"__[0-9a-f]{12}_")
 """FastMCP also answers to a hash of an app's tool, whatever name it lists the tool under."""
@@ -26,18 +27,12 @@ def _as_clients_send_it(url: str) -> str:
     return url
 
 
-def _long_enough(key: SecretStr) -> SecretStr:
-    if len(key) < SHORTEST:
-        raise ValueError(f"it needs {SHORTEST} characters or more. Make one with: openssl rand -hex 32")
-    return key
-
-
 class SharedOptions(Options):
     """The options of the one authorization server that both extensions share."""
 
     resource: Annotated[SecureUrl, AfterValidator(_as_clients_send_it)] | None = None
     """The URL at which clients reach the MCP endpoint. Its origin is the authorization server's issuer."""
-    signing_key: Annotated[Secret, AfterValidator(_long_enough)] | None = None
+    signing_key: LongSecret | None = None
     token_lifetime: Annotated[timedelta, Field(ge=timedelta(seconds=1), le=timedelta(days=1))] = timedelta(minutes=15)
     required_scopes: Scopes = ()
     tool_scopes: dict[str, Scopes] = Field(default_factory=dict)
@@ -52,26 +47,8 @@ class Granted(NamedTuple):
     """The most that it may carry."""
 
 
-class Grant(Protocol):
-    """One way to obtain a token."""
-
-    @property
-    def grant_type(self) -> str: ...
-
-    @property
-    def profiles(self) -> Sequence[str]: ...
-
-    @property
-    def clients(self) -> Sequence[KnownClient]: ...
-
-    async def redeem(self, form: Mapping[str, str], client: KnownClient, policy: "Policy") -> Granted: ...
-
-    def vouches_for(self, claims: Mapping[str, Any], policy: "Policy") -> bool:
-        """Whether a token with these claims is of this grant's kind, and from a source that is still trusted."""
-
-
 class Policy:
-    def __init__(self, resource: str, options: SharedOptions, grants: Sequence[Grant]) -> None:
+    def __init__(self, resource: str, options: SharedOptions, grants: Sequence["OAuthExtension"]) -> None:
         url = urlsplit(resource)
         self.resource = resource
         self.issuer = f"{url.scheme}://{url.netloc}"

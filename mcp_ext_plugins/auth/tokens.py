@@ -15,8 +15,7 @@ from mcp_ext_plugins.auth.signing_key import stored_key
 
 class Tokens:
     def __init__(self, policy: Policy) -> None:
-        given = policy.options.signing_key
-        key = given.get_secret_value() if given else stored_key()
+        key = (policy.options.signing_key or stored_key()).get_secret_value()
         # Derived, so that any text will do as a key, and so that another format or resource has another one.
         derived = hmac.digest(key.encode(), f"access token, format 1, {policy.resource}".encode(), "sha256")
         self._key = jwt.Key.from_secret(derived, "HS256")

@@ -18,7 +18,7 @@ RESOURCE = "https://mcp.example.com/mcp"
 """Only ever a name: the hosts listen on loopback, as behind a reverse proxy."""
 ISSUER = origin_of(RESOURCE)
 KEY = "a signing key that is long enough for anyone"
-ROBOT = ("robot", "the robot's secret")
+ROBOT = ("robot", "the robot's secret, which nobody will guess")
 ENTERPRISE, MACHINES = EnterpriseAuthorization.identifier, ClientCredentials.identifier
 
 

@@ -109,7 +109,7 @@ def test_a_spoilt_key_file_stops_the_start(provider, spoil, message):
         ({"signing_key": KEY.upper()}, 401),
         ({"resource": "https://mcp.example.com/other"}, 401),
         ({"issuers": [{"issuer": "https://next.example.com"}]}, 401),
-        ({"clients": [{"id": "next", "secret": "s"}]}, 401),
+        ({"clients": [{"id": "next", "secret": KEY}]}, 401),
     ],
     ids=["replica", "pasted key", "other key", "other resource", "issuer removed", "client removed"],
 )

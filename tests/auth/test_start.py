@@ -10,14 +10,14 @@ from starlette.testclient import TestClient
 
 from mcp_ext_core import Host, HostError
 from tests.auth.bank import bank
-from tests.auth.setting import ENTERPRISE, MACHINES, RESOURCE, call_with, enterprise, machines, protected
+from tests.auth.setting import ENTERPRISE, KEY, MACHINES, RESOURCE, call_with, enterprise, machines, protected
 from tests.support.hosts import config_file, hosting, wait_until
 from tests.support.identity_provider import http
 
 GOOD = {
     "resource": f'"{RESOURCE}"',
     "issuers": '[{ issuer = "https://idp.example.com", jwks = "https://idp.example.com/keys" }]',
-    "clients": '[{ id = "desktop", secret = "hush" }]',
+    "clients": '[{ id = "desktop", secret = "hush, for this is a secret of some length" }]',
 }
 
 
@@ -40,9 +40,9 @@ def host_with(folder, **changes):
         ({"issuers": '[{ issuer = "https://idp.example.com", tenant = "a" }]'}, "Did you mean 'tenants'"),
         ({"clients": None}, "clients"),
         ({"clients": '[{ id = "a" }]'}, "exactly one of"),
-        ({"clients": '[{ id = "a", secret = " " }]'}, "secret"),
+        ({"clients": f'[{{ id = "a", secret = "hush{" " * 32}" }}]'}, "secret: it needs 32 characters"),
         ({"clients": '[{ id = "a", secret = "${NOT_SET}" }]'}, "NOT_SET is not set"),
-        ({"clients": '[{ id = "a", secret = "hush" }, { id = "a", secret = "b" }]'}, "same id"),
+        ({"clients": f'[{{ id = "a", secret = "{KEY}" }}, {{ id = "a", secret = "{KEY}!" }}]'}, "same id"),
         ({"clients": '[{ id = "a", public_key = "missing.pem" }]'}, "cannot read"),
         ({"clients": '[{ id = "a", public_key = "mcp-ext.toml" }]'}, "PEM public key"),
         ({"signing_key": '"hush"'}, "32 characters"),
@@ -101,7 +101,7 @@ def test_no_call_slips_in_before_a_late_check_of_the_tools(provider, caplog, nam
 
 
 def test_a_server_that_never_lists_its_tools_leaves_them_unchecked(provider, caplog, monkeypatch):
-    monkeypatch.setattr("mcp_ext_plugins.auth.tool_names._LISTING_SECONDS", 0.01)
+    monkeypatch.setattr("mcp_ext_core.dispatch.services._LISTING_SECONDS", 0.01)
     with protected(enterprise(provider, tool_scopes={"pay": "pay"}), target=slow_to_list(threading.Event())) as url:
         assert call_with(provider.access_token(url, RESOURCE, scope="pay"), url, "pay").status == 200
     assert "tool_scopes are not checked" in caplog.text
@@ -120,4 +120,4 @@ def test_a_bare_server_refuses_what_it_would_not_enforce(provider):
 
 
 def test_secrets_stay_out_of_the_repr(provider):
-    assert "hush" not in repr(enterprise(provider, signing_key="hush" * 8, clients=[{"id": "a", "secret": "hush"}]))
+    assert KEY not in repr(enterprise(provider, signing_key=KEY, clients=[{"id": "a", "secret": KEY}]))

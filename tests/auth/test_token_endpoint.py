@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.auth.setting import (
     ISSUER,
+    KEY,
     RESOURCE,
     ROBOT,
     ask_for_token,
@@ -117,7 +118,7 @@ def test_only_listed_tenants_are_let_in(provider):
         (CLIENT, "read pay", "", "read pay"),
         (CLIENT, "read pay", "pay admin", "pay"),
         (CLIENT, None, "pay", ""),
-        (("kiosk", "k"), "read pay", "", "read"),
+        (("kiosk", KEY), "read pay", "", "read"),
     ],
 )
 def test_scopes_are_those_that_provider_request_and_client_share(provider, url, client, asserted, requested, granted):
@@ -179,8 +180,8 @@ def test_what_is_no_jwt_is_refused(url, part):
 def test_a_machine_stands_for_itself_and_gets_only_its_listed_scopes(url):
     reply = ask_for_token(url, ROBOT, scope="pay admin").json()
     assert (reply["scope"], principal_of(reply["access_token"], url)) == ("pay", [ISSUER, None, "robot"])
-    with protected(machines({"id": "plain", "secret": "s"}, resource=RESOURCE)) as alone:
-        assert ask_for_token(alone, ("plain", "s"), scope="pay").json()["scope"] == ""
+    with protected(machines({"id": "plain", "secret": KEY}, resource=RESOURCE)) as alone:
+        assert ask_for_token(alone, ("plain", KEY), scope="pay").json()["scope"] == ""
 
 
 @pytest.fixture(scope="module")

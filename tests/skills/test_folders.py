@@ -160,3 +160,9 @@ async def test_a_wrong_directory_stops_the_start_with_the_cause(skills, tmp_path
 async def test_the_limits_can_be_raised(skills):
     write_skill(skills / "refunds", {str(number): "" for number in range(512)})
     assert len(await served_from(skills, max_files=513, max_size="1GiB")) == 513
+
+
+def test_a_size_is_not_cut_short_at_a_comma(skills):
+    options = '[extensions."io.modelcontextprotocol/skills"]\ndirectories = ["skills"]\nmax_size = "1,024 KB"'
+    with pytest.raises(HostError, match="max_size: write a size as"):
+        hosting(config=config_file(skills.parent, options)).asgi()
