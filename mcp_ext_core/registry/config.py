@@ -125,7 +125,7 @@ def with_home(path: str | os.PathLike[str]) -> Path:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise HostError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
@@ -133,13 +133,14 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        data = tomllib.loads(read_text(path))
+        data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise HostError(
-            f"{path} is not valid TOML: {error}. "
-            "Text and IDs need straight quotes, as in [extensions.\"com.example/hello\"] or path = 'C:\\data'."
-        ) from None
+        fix = "Text and IDs need straight quotes, as in [extensions.\"com.example/hello\"] or path = 'C:\\data'."
+        if "\N{NO-BREAK SPACE}" in text:  # Copied from a web page, and invisible in an editor.
+            fix = f"Outside quotes, replace its no-break spaces (U+00A0) with plain ones. {fix}"
+        raise HostError(f"{path} is not valid TOML: {error}. {fix}") from None
     if _depth(data) > _DEEPEST:
         raise HostError(f"{path} nests its tables or lists more than {_DEEPEST} deep. Flatten them.")
     return data

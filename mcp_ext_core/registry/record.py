@@ -94,9 +94,9 @@ def _edit(path: Path, edit: Callable[[str], str]) -> Path:
     try:
         lock.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock):
-            original = read_text(real) if real.exists() else ""
-            text = edit(original.replace("\r\n", "\n"))
-            _replace(real, text.replace("\n", "\r\n") if "\r\n" in original else text)
+            text = edit(read_text(real) if real.exists() else "")
+            has_crlf = real.exists() and b"\r\n" in real.read_bytes()
+            _replace(real, text.replace("\n", "\r\n") if has_crlf else text)
     except OSError as error:
         raise HostError(f"Cannot write {error.filename or path}: {error.strerror}. Nothing was changed.") from None
     except TOMLKitError as error:

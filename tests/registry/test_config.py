@@ -26,8 +26,9 @@ def test_the_file_is_named_and_never_searched_for(config, monkeypatch):
     assert statuses(other) == {"a": "enabled"}
 
 
-async def test_a_file_saved_on_windows_is_read_as_meant(config):
-    text = f'# café\n{A}text = """grüß\ndich"""\n'.replace("\n", "\r\n")
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+async def test_a_file_saved_on_another_system_is_read_as_meant(config, line_end):
+    text = f'# café\n{A}text = """grüß\ndich"""\n'.replace("\n", line_end)
     assert (await options(config(text.encode("utf-8-sig"))))["text"] == "grüß\ndich"
 
 
@@ -79,6 +80,7 @@ async def test_an_unknown_option_suggests_the_nearest_key(config, text, meant):
         ("[[extensions]]", "must be a table"),
         (A + 'enabled = "false"', "true or false, without quotes"),
         (A + "text = 'a'\ntext = 'b'\n", "line 3"),
+        (A + "text\xa0= 'a'", "no-break spaces"),
         (A.encode("utf-16"), "Save it as UTF-8"),
         pytest.param("[limits]\n" + "a." * 2000 + "a = 1", "more than 64 deep", id="a deep key"),
         pytest.param(A + "text = " + "[" * 100 + "]" * 100, "more than 64 deep", id="a deep list"),
