@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import mcp.server
-from starlette.applications import Starlette
 
 from mcp_ext_core.backends.base import Backend
 from mcp_ext_core.backends.own_host import refuse_inside_a_target
@@ -28,6 +27,7 @@ from mcp_ext_core.registry.config import Config, ConfigPath
 from mcp_ext_core.registry.entry import Entry
 from mcp_ext_core.registry.hooks import Hooks
 from mcp_ext_core.registry.ids import broken_rule
+from mcp_ext_core.registry.names import as_names
 from mcp_ext_core.registry.selection import select
 from mcp_ext_core.settings import Settings
 from mcp_ext_core.transports.descriptors import claim_stdio
@@ -62,11 +62,10 @@ class Host:
         hooks: Iterable[object] = (),
     ) -> None:
         distrust_folder_of(server)
-        enable, disable = ([names] if isinstance(names, str) else list(names) for names in (enable, disable))
         self._target = server
         self._config = Config.load(config)
         self._settings = Settings.read(self._config)
-        self._select = partial(select, self._config, enable=enable, disable=disable)
+        self._select = partial(select, self._config, enable=as_names(enable), disable=as_names(disable))
         self._discovered = self._select()
         self._by_hand: dict[str, mcp.server.Extension] = {}
         self._methods: dict[str, mcp.server.MethodBinding] = {}
@@ -112,13 +111,13 @@ class Host:
     def asgi(self) -> HttpApp:
         """An ASGI app that serves Streamable HTTP at `/mcp`, to run or to mount."""
         self._load()
-        authenticator = Authenticator.among(self._roster.active, self._target_app(allow_unauthenticated=False))
+        target_app = partial(self._backend.http_app, self._settings.http.allow_unauthenticated)
+        authenticator = Authenticator.among(self._roster.active, target_app())
 
         @asynccontextmanager
         async def open_site() -> AsyncIterator[Site]:
             async with self.running() as server:
-                app = self._target_app(allow_unauthenticated=False)
-                site = Site(server, app, authenticator, self._settings, "localhost")
+                site = Site(server, target_app(), authenticator, self._settings, "localhost")
                 try:
                     yield site
                 finally:
@@ -184,8 +183,8 @@ class Host:
         from mcp_ext_core.transports.http.listener import Address, serve_http  # stdio does without uvicorn.
 
         address = Address.parse(typed)
-        app = self._target_app(allow_unauthenticated)
         allowed = allow_unauthenticated or self._settings.http.allow_unauthenticated
+        app = self._backend.http_app(allowed)
         authenticator = Authenticator.among(self._roster.active, app)
         if not (authenticator or target_guard(app) or address.is_loopback or allowed):
             raise HostError(
@@ -196,6 +195,3 @@ class Host:
         return lambda server, stop: serve_http(
             Site(server, app, authenticator, self._settings, loopback), address, stop
         )
-
-    def _target_app(self, allow_unauthenticated: bool) -> Starlette:
-        return self._backend.http_app(allow_unauthenticated or self._settings.http.allow_unauthenticated)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from mcp_ext_core.errors import HostError
+
 if TYPE_CHECKING:
     from mcp.client.extension import ClientExtension
 
@@ -51,7 +53,6 @@ set_option = click.option(
 def halves_with(assignments: Sequence[Assignment], config_path: str | None) -> "list[ClientExtension]":
     """The halves that are named, with these options on top of the config file's. Their server halves stay as is."""
     from mcp_ext_core.client_halves import load_halves
-    from mcp_ext_core.errors import HostError
     from mcp_ext_core.registry.config import Config
     from mcp_ext_core.registry.names import resolve_id
     from mcp_ext_core.registry.selection import select

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mcp_ext_core.cli.output import compact, print_json, print_table, print_text, stray_output_to_stderr
+from mcp_ext_core.cli.output import as_text, print_json, print_table, print_text, stray_output_to_stderr
 from mcp_ext_core.cli.parameters import config_option, id_argument, json_option, switch_options
 from mcp_ext_core.registry.entry import as_listed
 
@@ -63,9 +63,9 @@ def _print_facts(facts: dict[str, Any]) -> None:
     tables = {name: facts.pop(name, None) for name in ("options", "methods")}
     if order := facts.get("order"):
         place = order.index(facts["id"])
-        inside, outside = (", ".join(others) for others in (order[:place], order[place + 1 :]))
-        facts["order"] = f"{place + 1} of {len(order)}{inside and f'; inside {inside}'}"
-        facts["order"] += outside and f"; outside {outside}"
+        sides = {"inside": order[:place], "outside": order[place + 1 :]}
+        neighbours = [f"{side} {', '.join(others)}" for side, others in sides.items() if others]
+        facts["order"] = "; ".join([f"{place + 1} of {len(order)}", *neighbours])
     print_table((name.replace("_", " ").capitalize(), _text(it)) for name, it in facts.items() if it or it == {})
     for name, rows in tables.items():
         if rows:
@@ -78,6 +78,4 @@ def _print_facts(facts: dict[str, Any]) -> None:
 
 
 def _text(fact: Any) -> str:
-    if isinstance(fact, list):
-        return ", ".join(fact)
-    return fact if isinstance(fact, str) else compact(fact)
+    return ", ".join(fact) if isinstance(fact, list) else as_text(fact)

@@ -35,6 +35,10 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else compact(value)
+
+
 def print_table(rows: Iterable[Sequence[str | None]], header: Sequence[str] = ()) -> None:
     cells = [
         [printable(" ".join((cell or "").split())) for cell in row] for row in ([header] if header else []) + [*rows]

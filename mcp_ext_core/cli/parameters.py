@@ -5,15 +5,16 @@ from typing import Any, TypeVar
 
 import click
 
+from mcp_ext_core.registry.ids import OFFICIAL_IDS, is_valid_extension_id, last_part
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _complete_id(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     from mcp_ext_core.registry.discovery import installed_entries
-    from mcp_ext_core.registry.ids import is_valid_extension_id
 
     ids = [entry.id for entry in installed_entries() if is_valid_extension_id(entry.id)]
-    names = {*ids, *(identifier.rpartition("/")[2] for identifier in ids if typed)}
+    names = {*ids, *map(last_part, ids), *OFFICIAL_IDS} if typed else set(ids)
     return sorted(name for name in names if name.startswith(typed))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mcp_ext_core.cli.client_options import set_option
-from mcp_ext_core.cli.output import compact, print_json, print_table, print_text
+from mcp_ext_core.cli.output import as_text, compact, print_json, print_table, print_text
 from mcp_ext_core.cli.parameters import TargetCommand, config_option, json_option, switch_options
 from mcp_ext_core.collector import long_lived
 from mcp_ext_core.errors import HostError
@@ -90,13 +90,13 @@ def _is_list_of_objects(value: object) -> bool:
 
 def _cell(value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key}={item if isinstance(item, str) else compact(item)}" for key, item in value.items())
-    return value if isinstance(value, str) else compact(value)
+        return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
+    return as_text(value)
 
 
 @click.command(cls=TargetCommand, epilog=f"{_TARGET} JSON holds the params; - reads them from stdin.")
 @click.argument("words", nargs=-1, metavar="TARGET METHOD [JSON]")
-@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)  # Typed from habit: it prints nothing else.
 @_era_option
 @set_option
 @switch_options

@@ -9,8 +9,8 @@ from importlib_metadata import Distribution, PackageMetadata
 
 from mcp_ext_core.errors import describe
 from mcp_ext_core.registry.entry import Entry, left_out
-from mcp_ext_core.registry.ids import broken_rule, is_valid_extension_id
-from mcp_ext_core.registry.metadata import distributions, entry_points, installed_version, normalize, read_metadata
+from mcp_ext_core.registry.ids import broken_rule, is_valid_extension_id, normalize
+from mcp_ext_core.registry.metadata import distributions, entry_points, installed_version, read_metadata
 
 GROUP = "mcp.extensions"
 _HOST_REQUIREMENT = re.compile(r"mcp(?:[-_.]+ext)?(?![\w.-])", re.IGNORECASE)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from mcp_ext_core.registry.ids import normalize
+
 Status = Literal["enabled", "disabled", "invalid", "conflict", "incompatible", "failed"]
 
 
@@ -40,6 +42,10 @@ class Entry:
 
 def left_out(entry: Entry, status: Status, reason: str) -> Entry:
     return replace(entry, status=status, reason=reason)
+
+
+def is_from(entry: Entry, distribution: str | None) -> bool:
+    return normalize(entry.distribution or "") == normalize(distribution or "")
 
 
 def module_of(entry: Entry) -> str:

@@ -1,4 +1,4 @@
-"""Extension IDs (SEP-2133): the `_meta` key grammar, with the prefix required."""
+"""Extension IDs (SEP-2133), which are `_meta` keys with the prefix required, and the names of distributions."""
 
 import re
 from typing import TypeGuard
@@ -38,6 +38,14 @@ def broken_rule(identifier: str) -> str | None:
     if not _NAME.fullmatch(name):
         return f"the name {name!r} must start and end with a letter or digit, with only . _ - and those between"
     return None
+
+
+def last_part(identifier: str) -> str:
+    return identifier.rpartition("/")[2]
+
+
+def normalize(distribution_name: str) -> str:
+    return re.sub(r"[-_.]+", "-", distribution_name).lower()
 
 
 def is_reserved(identifier: str) -> bool:

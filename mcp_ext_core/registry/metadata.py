@@ -75,10 +75,6 @@ def trusted_imports() -> Iterator[None]:
         sys.path[:] = [*original, *(folder for folder in sys.path if folder not in original)]
 
 
-def normalize(distribution_name: str) -> str:
-    return re.sub(r"[-_.]+", "-", distribution_name).lower()
-
-
 def entry_points(distribution: importlib_metadata.Distribution, group: str) -> importlib_metadata.EntryPoints:
     """Raises `ValueError` or `TypeError` if the distribution's `entry_points.txt` is unreadable."""
     text = distribution.read_text("entry_points.txt") or ""

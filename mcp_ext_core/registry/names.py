@@ -1,12 +1,16 @@
 """From what a user types to a full ID."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from mcp_ext_core.errors import HostError
-from mcp_ext_core.registry.entry import Entry
-from mcp_ext_core.registry.ids import OFFICIAL_IDS, is_valid_extension_id
-from mcp_ext_core.registry.metadata import normalize
+from mcp_ext_core.registry.entry import Entry, is_from
+from mcp_ext_core.registry.ids import OFFICIAL_IDS, is_valid_extension_id, last_part
+
+
+def as_names(typed: Iterable[str]) -> list[str]:
+    """A lone string is one name, not its letters."""
+    return [typed] if isinstance(typed, str) else list(typed)
 
 
 def resolve_id(typed: str, entries: Sequence[Entry]) -> str:
@@ -15,13 +19,7 @@ def resolve_id(typed: str, entries: Sequence[Entry]) -> str:
         return OFFICIAL_IDS[typed]
     if is_valid_extension_id(typed) or any(entry.id == typed for entry in entries):
         return typed
-    matches = sorted(
-        {
-            entry.id
-            for entry in entries
-            if entry.id.rpartition("/")[2] == typed or normalize(entry.distribution or "") == normalize(typed)
-        }
-    )
+    matches = sorted({entry.id for entry in entries if last_part(entry.id) == typed or is_from(entry, typed)})
     if len(matches) > 1:
         raise HostError(f"{typed!r} could mean {' or '.join(matches)}. Use the full ID.")
     if not matches:
@@ -40,7 +38,7 @@ def resolve_rival(typed: str, entries: Sequence[Entry], *, on: bool) -> str | No
     """Where `typed` names one of several distributions with the same ID: the one that is to serve that ID."""
     identifier = resolve_id(typed, entries)
     rivals = {entry.distribution: entry for entry in entries if entry.id == identifier and entry.distribution}
-    named = [name for name in rivals if normalize(name) == normalize(typed)]
+    named = [name for name, entry in rivals.items() if is_from(entry, typed)]
     if len(rivals) < 2 or not named or typed in OFFICIAL_IDS:
         return None
     chosen = named if on else [name for name in rivals if name not in named]
@@ -52,7 +50,7 @@ def resolve_rival(typed: str, entries: Sequence[Entry], *, on: bool) -> str | No
 
 
 def not_installed(typed: str, entries: Sequence[Entry]) -> HostError:
-    known = {entry.id if "/" in typed else entry.id.rpartition("/")[2] for entry in entries}
+    known = {entry.id if "/" in typed else last_part(entry.id) for entry in entries}
     nearest = get_close_matches(typed, sorted(known), n=1, cutoff=0.8 if "/" in typed else 0.6)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else "`mcp-ext list` shows what is installed, and how to add it."
     return HostError(f"No installed extension is called {typed!r}. {hint}")

@@ -8,10 +8,9 @@ from itertools import groupby
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.config import Config, ConfigPath
 from mcp_ext_core.registry.discovery import installed_entries
-from mcp_ext_core.registry.entry import Entry, left_out
+from mcp_ext_core.registry.entry import Entry, is_from, left_out
 from mcp_ext_core.registry.ids import AUTHORIZATION_IDS, broken_rule
-from mcp_ext_core.registry.metadata import normalize
-from mcp_ext_core.registry.names import not_installed, resolve_id, resolve_id_to_turn_off, resolve_rival
+from mcp_ext_core.registry.names import as_names, not_installed, resolve_id, resolve_id_to_turn_off, resolve_rival
 from mcp_ext_core.registry.record import Record, read_record
 
 
@@ -31,7 +30,7 @@ def select(
     _check_ids(config, installed)
     choices = _Choices(config, client, Record() if config.isolated else read_record(), installed)
     for on, names in ((True, enable), (False, disable)):
-        for typed in [names] if isinstance(names, str) else names:
+        for typed in as_names(names):
             choices.add_flag(typed, on)
     if both := choices.enable & choices.disable:
         raise HostError(f"{min(both)} is turned both on and off. Name it once.")
@@ -72,7 +71,7 @@ class _Choices:
         on, why = self._decide(entry)
         if on is not False and entry.distribution:
             source = self.source(entry.id)
-            if source and normalize(source) != normalize(entry.distribution):
+            if source and not is_from(entry, source):
                 on, why = False, f"gives way to {source}"
         return left_out(entry, "disabled", why) if on is False else replace(entry, named=bool(on))
 

@@ -110,6 +110,7 @@ def test_commands_and_ids_are_completed(site, process):
     install_hello(site)
     assert completions(process, "mcp-ext di") == ["disable"]
     assert completions(process, "mcp-ext show he") == ["hello"]
+    assert completions(process, "mcp-ext serve --with va") == ["variants"]
     assert completions(process, "mcp-ext serve --without com") == ["com.example/hello"]
 
 

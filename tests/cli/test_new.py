@@ -72,8 +72,15 @@ def test_a_full_disk_leaves_nothing_half_written(cli, tmp_path, monkeypatch):
 def test_the_project_gets_mcp_ext_from_the_source_that_is_named(cli, tmp_path):
     said = cli("new", "com.example/x", "--source", "https://example.com/mcp-ext.git").stdout
     requirement = "mcp-ext @ git+https://example.com/mcp-ext.git"
-    assert f"uv pip install '{requirement}'" in said
+    assert f"pip install '{requirement}'" in said
     assert f'MCP_EXT_SOURCE: "{requirement}"' in (tmp_path / "mcp-ext-x/.github/workflows/publish.yml").read_text()
+
+
+def test_the_next_steps_use_uv_only_where_it_is_installed(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "  python3 -m venv --upgrade-deps .venv\n" in cli("new", "com.example/x").stdout
+    (tmp_path / "uv").touch(0o755)
+    assert "  uv venv\n" in cli("new", "com.example/y").stdout
 
 
 def test_for_a_local_clone_the_workflow_names_its_origin_without_credentials(cli, tmp_path):

@@ -8,17 +8,18 @@ from pathlib import Path
 from importlib_metadata import Distribution, packages_distributions
 from packaging.requirements import Requirement
 
+from mcp_ext_core.cli import added
 from mcp_ext_core.cli.checking.findings import Finding
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.discovery import GROUP
 from mcp_ext_core.registry.entry import Entry, module_of
-from mcp_ext_core.registry.ids import is_reserved, is_valid_extension_id
-from mcp_ext_core.registry.metadata import installed_version, normalize
+from mcp_ext_core.registry.ids import is_reserved, is_valid_extension_id, normalize
+from mcp_ext_core.registry.metadata import installed_version
 
 
 def no_entry_point(distribution: Distribution) -> HostError:
     points = distribution.entry_points
-    near = get_close_matches(GROUP, points.groups - {"mcp_ext.commands"}, n=1, cutoff=0.7)
+    near = get_close_matches(GROUP, points.groups - {added.GROUP}, n=1, cutoff=0.7)
     lines = [f'"{point.name}" = "{point.value}"' for point in points if point.group in near]
     instead = f", only in {near[0]}" if near else ""
     return HostError(

@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from mcp_ext_core.collector import long_lived
-from mcp_ext_core.registry.entry import module_of
-from mcp_ext_core.registry.metadata import skip_unreadable_entry_points
+from mcp_ext_core.registry.entry import Entry, module_of
+from mcp_ext_core.registry.metadata import skip_unreadable_entry_points, trusted_imports
 
 skip_unreadable_entry_points()  # Before the SDK's import, which one such file would fail.
 with long_lived():
@@ -26,8 +26,6 @@ with long_lived():
     from mcp_ext_core.dispatch.roster import Roster
     from mcp_ext_core.errors import describe
     from mcp_ext_core.registry.config import Config
-    from mcp_ext_core.registry.entry import Entry
-    from mcp_ext_core.registry.metadata import trusted_imports
     from mcp_ext_core.registry.selection import select
 
 _SLOW_IMPORT_SECONDS = 1.0

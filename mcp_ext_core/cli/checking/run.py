@@ -13,9 +13,9 @@ from mcp_ext_core.cli.checking.supervisor import Job, run_probe
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.config import Config
 from mcp_ext_core.registry.discovery import entries_of, installed_entries
-from mcp_ext_core.registry.entry import Entry
-from mcp_ext_core.registry.ids import is_valid_extension_id
-from mcp_ext_core.registry.metadata import distributions, normalize, read_metadata
+from mcp_ext_core.registry.entry import Entry, is_from
+from mcp_ext_core.registry.ids import is_valid_extension_id, normalize
+from mcp_ext_core.registry.metadata import distributions, read_metadata
 from mcp_ext_core.registry.names import not_installed, resolve_id
 from mcp_ext_core.registry.selection import select
 
@@ -33,14 +33,17 @@ def check_all(subject: str | None, job: Job) -> list[Report]:
             reports = [
                 _check(entry, _distribution(entry.distribution), replace(job, is_on=entry in on)) for entry in entries
             ]
-        checked = {normalize(report.entry.distribution or "") + report.entry.id for report in reports}
-        others = [Report(entry) for entry in on if normalize(entry.distribution or "") + entry.id not in checked]
+        others = [Report(entry) for entry in on if not any(_is_about(report, entry) for report in reports)]
         for other in others:
             if other.entry.status == "enabled" and any(report.claims for report in reports):
                 run_probe(other, replace(job, only_claims=True))
     for report in reports:
         _find_clashes(report, [other for other in (*reports, *others) if other is not report])
     return reports if subject else [*reports, *_check_what_is_off(selected)]
+
+
+def _is_about(report: Report, entry: Entry) -> bool:
+    return report.entry.id == entry.id and is_from(report.entry, entry.distribution)
 
 
 def _check_what_is_off(selected: Sequence[Entry]) -> Iterator[Report]:
@@ -79,7 +82,7 @@ def _check_path(path: Path, job: Job) -> Iterator[Report]:
 def _installed(typed: str, on: Sequence[Entry]) -> list[Entry]:
     """What was named, even if it is off."""
     installed = installed_entries()
-    if of_distribution := [entry for entry in installed if normalize(entry.distribution or "") == normalize(typed)]:
+    if of_distribution := [entry for entry in installed if is_from(entry, typed)]:
         return of_distribution
     try:
         identifier = resolve_id(typed, installed)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.resources import files
@@ -14,8 +15,7 @@ import importlib_metadata
 from mcp_ext_core.cli.creating.source import reachable_source, typed_source
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.registry.environment import source_of
-from mcp_ext_core.registry.ids import broken_rule, is_reserved
-from mcp_ext_core.registry.metadata import normalize
+from mcp_ext_core.registry.ids import broken_rule, is_reserved, last_part, normalize
 
 _TEMPLATES = {
     "pyproject.toml": "pyproject.toml.in",
@@ -43,7 +43,7 @@ class Project:
             raise HostError(f"{identifier!r} is not a valid ID: {rule}.")
         if is_reserved(identifier):
             raise HostError(f"The prefix of {identifier} is for official extensions. Use your own domain, reversed.")
-        if len(identifier) > _LONGEST_ID or len(identifier.partition("/")[2]) > _LONGEST_NAME:
+        if len(identifier) > _LONGEST_ID or len(last_part(identifier)) > _LONGEST_NAME:
             raise HostError(f"Choose an ID of at most {_LONGEST_ID} characters, {_LONGEST_NAME} of them in its name.")
         source = typed_source(source) if source else source_of("mcp-ext")
         return cls(identifier, source, reachable_source(source))
@@ -55,7 +55,10 @@ class Project:
 
     def next_commands(self, folder: Path) -> list[str]:
         enter = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
-        return [f"cd {enter}", *self._fill("<<set_up>>").splitlines(), "pytest", "mcp-ext check ."]
+        # The pip that comes with Python may be too old for --group.
+        venv, pip = ("uv venv", "uv pip") if shutil.which("uv") else ("python3 -m venv --upgrade-deps .venv", "pip")
+        install = self._fill(f"{pip} install <<host>> --editable . --group dev")
+        return [f"cd {enter}", venv, "source .venv/bin/activate", install, "pytest", "mcp-ext check ."]
 
     def write(self, folder: Path) -> None:
         try:
@@ -71,20 +74,18 @@ class Project:
 
     @property
     def _name(self) -> str:
-        return normalize(self.identifier.partition("/")[2])
+        return normalize(last_part(self.identifier))
 
     def _fill(self, template: str) -> str:
         title = self._name.title().replace("-", "")
-        host = shlex.quote(_requirement(self.source))
         values = {
             "id": self.identifier,
             "distribution": self.distribution,
             "module": self.distribution.replace("-", "_"),
             "class": f"{title}Extension" if title[0].isalpha() else f"Extension{title}",
             "host_version": importlib_metadata.version("mcp-ext"),
-            "host": host,
+            "host": shlex.quote(_requirement(self.source)),
             "workflow_host": json.dumps(_requirement(self.workflow_source)),
-            "set_up": f"uv venv\nsource .venv/bin/activate\nuv pip install {host} --editable . --group dev",
         }
         return re.sub(r"<<(\w+)>>", lambda match: values[match[1]], template)
 
