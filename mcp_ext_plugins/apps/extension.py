@@ -49,8 +49,9 @@ class Apps(Extension):
 
     @asynccontextmanager
     async def extension_lifespan(self) -> AsyncIterator[None]:
-        named = {"views": set(self.views), "visibility": set(self.visibility)} if self.check_tools else {}
-        self._unchecked = {key: names for key, names in named.items() if not await self.host.check_tools(key, names)}
+        for option, names in (("views", self.views), ("visibility", self.visibility)):
+            if self.check_tools and names and not await self.host.check_tools(option, names):
+                self._unchecked[option] = set(names)
         yield
 
     @intercept("tools/list")
