@@ -23,12 +23,13 @@ from mcp_ext_core.dispatch.chain import Chain, Interceptor, Link, nest
 from mcp_ext_core.dispatch.faults import internal_error
 from mcp_ext_core.dispatch.gate import passes_gate
 from mcp_ext_core.dispatch.handlers import Handlers
+from mcp_ext_core.dispatch.hashed_names import by_listed_name, hash_in
 from mcp_ext_core.dispatch.links import crashed_links_of, links_of
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.results import Finished, check_result, fit_to_era
 from mcp_ext_core.dispatch.tracing import handler_links_of, is_traced, traced_links_of
 from mcp_ext_core.extension.context import Context
-from mcp_ext_core.extension.decorators import Stage
+from mcp_ext_core.extension.decorators import EVERY_METHOD, Stage
 from mcp_ext_core.extension.options import explain
 
 Next = Callable[[Context], Awaitable[HandlerResult]]
@@ -100,6 +101,7 @@ class HostedServer(Server[Any]):
             traced += traced_links_of(parts, own)
         traced += (("route", link) for parts in self.active for link in handler_links_of(parts))
         self._chains, self._traced_chains = self._compile(links), self._compile(traced)
+        self._guards_calls = any(link.method in ("tools/call", EVERY_METHOD) for at, link in links if at != "front")
 
     def _compile(self, links: Sequence[tuple[Stage, Link]]) -> tuple[Chain, Chain, Chain]:
         """The chain in front of the target's middleware, its part for a split-off call, and the chain behind it."""
@@ -144,13 +146,15 @@ class HostedServer(Server[Any]):
 
     async def dispatch(self, ctx: Context, call_next: Next, *, from_the_front: bool = True) -> HandlerResult:
         """Our one entry in `Server.middleware`. `call_next` is the runner's: validate, look up, handle."""
+        if self._guards_calls and ctx.method == "tools/call" and hash_in(ctx) and passes_gate(self, self._answers, ctx):
+            ctx = await by_listed_name(ctx, partial(self.dispatch, call_next=self._handle, from_the_front=False))
         fronts, watchers, chain = self._traced_chains if (traced := is_traced(ctx)) else self._chains
         if (outer := (fronts if from_the_front else watchers)[ctx]) and ctx.method == "tools/call":
             call_next = partial(self._call_tool, call_next)
         call: Next = partial(self._answer, chain, call_next)
         for middleware in reversed(self.backend.server.middleware):
             if traced or type(middleware) is not sdk.OpenTelemetryMiddleware:
-                call = partial(_call_middleware, middleware, call)
+                call = partial(call_middleware, middleware, call)
         if outer:
             call = partial(self._intercept, outer, call)
         is_notification = ctx.request_id is None
@@ -219,5 +223,5 @@ class _BehindTheFront:
         return getattr(self._server, name)
 
 
-def _call_middleware(middleware: Callable[[Context, Next], Awaitable[HandlerResult]], call: Next, ctx: Context) -> Any:
+def call_middleware(middleware: Callable[[Context, Next], Awaitable[HandlerResult]], call: Next, ctx: Context) -> Any:
     return middleware(ctx, call)
