@@ -7,7 +7,7 @@ Each page gets an empty folder that holds a copy of docs/examples/, and its fenc
   (a backslash continues it). The lines up to the next one are its stdout and stderr, in which `...` stands for any
   text, and any run of white space for any other. A command must succeed, unless that output holds `Error:`.
 - `python` and `mcp-ext` are those of the test environment, with no extension installed. `pip install FOLDER` and
-  `pip uninstall -y NAME` work, print nothing, fetch no dependencies and affect this page alone.
+  `pip uninstall -y NAME` work, ignore flags, print nothing, fetch no dependencies and affect this page alone.
 - Every `toml`, `json` and `python` block must parse. Other blocks (`sh`, `text`) are not run.
 
 The tutorial makes environments of its own, so tests/test_tutorial.py runs it.
@@ -28,7 +28,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PIP = """
 pip() {
     case $1 in
-        install) python -m uv pip install --quiet --no-deps --target "$PYTHONPATH" "${@:2}" ;;
+        install) python -m uv pip install --quiet --no-deps --target "$PYTHONPATH" "${@: -1}" ;;
         uninstall) python -m uv pip uninstall --quiet --target "$PYTHONPATH" "${@:3}" ;;
         *) return 2 ;;
     esac
