@@ -16,7 +16,7 @@ from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.faults import internal_error
 from mcp_ext_core.dispatch.paging import pages
 from mcp_ext_core.dispatch.results import Finished
-from mcp_ext_core.dispatch.server import HostedServer, Next
+from mcp_ext_core.dispatch.server import HostedServer, call_middleware
 from mcp_ext_core.extension.context import Context
 
 _ENVELOPE = (PROTOCOL_VERSION_META_KEY, CLIENT_INFO_META_KEY, CLIENT_CAPABILITIES_META_KEY)
@@ -68,7 +68,7 @@ class RoutedBackend:
         self._middleware, self._call = list(self._target.middleware), self._handle
         for middleware in reversed(self._middleware):
             if type(middleware) is not sdk.OpenTelemetryMiddleware:  # The request already has its span.
-                self._call = partial(_through, middleware, self._call)
+                self._call = partial(call_middleware, middleware, self._call)
 
     async def _check_headers(self, ctx: Context, params: Mapping[str, Any], headers: Mapping[str, str]) -> None:
         """The transport knows only the target's tools."""
@@ -83,10 +83,6 @@ class RoutedBackend:
                 if schema := next((tool["inputSchema"] for tool in page["tools"] if tool["name"] == name), None):
                     return dict(schema)
         return None
-
-
-def _through(middleware: Any, call: Next, ctx: Context) -> Any:
-    return middleware(ctx, call)
 
 
 class TargetAlone(HostedServer):

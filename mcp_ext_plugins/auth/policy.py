@@ -1,6 +1,5 @@
 """What is protected, and who may do what with it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -13,9 +12,6 @@ from mcp_ext_plugins.auth.options import LongSecret, Options, Scopes, SecureUrl
 
 if TYPE_CHECKING:
     from mcp_ext_plugins.auth.extension import OAuthExtension
-
-_FASTMCP_ALIAS = re.compile(r"__[0-9a-f]{12}_")
-"""FastMCP also answers to a hash of an app's tool, whatever name it lists the tool under."""
 
 
 def _as_clients_send_it(url: str) -> str:
@@ -68,11 +64,7 @@ class Policy:
         return isinstance(url, str) and url.removesuffix("/") == self.resource.removesuffix("/")
 
     def scopes_to_call(self, params: Mapping[str, Any]) -> frozenset[str]:
-        """A call that could reach any of the tools needs the scopes of them all."""
-        tool = str(params.get("name"))
-        if not _FASTMCP_ALIAS.match(tool):
-            return self._by_tool.get(tool, self._for_any_tool)
-        return frozenset(self.scopes)
+        return self._by_tool.get(str(params.get("name")), self._for_any_tool)
 
     def would_still_grant(self, client_id: str, claims: Mapping[str, Any], scopes: Sequence[str]) -> bool:
         """So that what is taken out of the config is taken from tokens and stored calls too."""

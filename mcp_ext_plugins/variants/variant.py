@@ -12,9 +12,6 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from mcp_ext_core import Principal, Upstream, principal
 from mcp_ext_plugins.variants.protocol import Deprecation, Status
 
-_FASTMCP_ALIAS = "__" + "[0-9a-f]" * 12 + "_*"
-"""FastMCP also answers to a hash of an app's tool, which could be any of the hidden ones."""
-
 
 class Variant(BaseModel):
     """One face of the server."""
@@ -74,9 +71,7 @@ class Variant(BaseModel):
         return not self.scopes or ((token := get_access_token()) is not None and set(self.scopes) <= set(token.scopes))
 
     def has_tool(self, name: str) -> bool:
-        if self.tools is not None and not matches(name, self.tools):
-            return False
-        return not (self.hide_tools and matches(name, [*self.hide_tools, _FASTMCP_ALIAS]))
+        return (self.tools is None or matches(name, self.tools)) and not matches(name, self.hide_tools)
 
 
 def matches(name: str, patterns: list[str]) -> bool:

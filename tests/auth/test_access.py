@@ -1,5 +1,6 @@
 """What a token, or the lack of one, gives access to."""
 
+import json
 import sys
 
 import pytest
@@ -117,7 +118,8 @@ def test_the_hashed_name_of_a_fastmcp_tool_needs_its_scope_too(provider):
     alias = hashed_backend_name("till", "pay")
     with protected(enterprise(provider, tool_scopes={"till_pay": "pay"}), target=target) as url:
         assert b"paid" in call_with(provider.access_token(url, RESOURCE, scope="pay"), url, alias).body
-        assert call_with(provider.access_token(url, RESOURCE), url, alias).status == 403
+        refused = json.loads(call_with(provider.access_token(url, RESOURCE), url, alias).body)
+        assert refused["error"]["data"] == {"error": "insufficient_scope"}
 
 
 class Later(Extension):
