@@ -17,6 +17,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from mcp_ext_core import sdk
 from mcp_ext_core.backends.targets import is_server, upstream_for
+from mcp_ext_core.backends.upstream.environment import environment_of
 from mcp_ext_core.backends.upstream.options import Upstream
 from mcp_ext_core.backends.upstream.url import http_streams
 from mcp_ext_core.client_halves import load_halves, with_credentials
@@ -160,4 +161,4 @@ def _transport(upstream: Upstream, config: Config, keep_open: bool) -> Any:
     limit = Settings.read(config).limits.message_size
     if upstream.command is None:
         return http_streams(upstream, limit, keep_open=keep_open, on_response=None if upstream.auth else _explain_401)
-    return command_streams(upstream, upstream.environment(config.variables), limit)
+    return command_streams(upstream, environment_of(upstream, config.variables), limit)

@@ -20,18 +20,16 @@ from mcp.server.connection import Connection
 from mcp.server.mcpserver._resources import ProvidedResources, StaticResources, result_to_contents
 from mcp.server.mcpserver.server import _wrap_output_schema as wrap_output_schema
 from mcp.server.request_state import AESGCMRequestStateCodec, RequestStateBoundary, RequestStateSecurity
-from mcp.server.runner import (
-    ServerRunner,
-    _has_modern_envelope,
-    _serve_legacy_stream,
-    _serve_modern_stream,
-    aclose_shielded,
-)
+from mcp.server.runner import ServerRunner, aclose_shielded
+from mcp.server.runner import _has_modern_envelope as has_modern_envelope
+from mcp.server.runner import _initialize_after_modern_data as versions_offered_for
+from mcp.server.runner import _NoServerRequestsDispatchContext as WithoutRequests
+from mcp.server.runner import _serve_legacy_stream as serve_legacy_stream
 from mcp.shared._middleware import SendMiddleware, dump_payload, dump_result, progress_params, send_through
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._otel import extract_trace_context
 from mcp.shared.dispatcher import DispatchContext
-from mcp_types import METHOD_NOT_FOUND, ErrorData, JSONRPCRequest
+from mcp_types import METHOD_NOT_FOUND, ErrorData
 
 if TYPE_CHECKING:
     from fastmcp import FastMCP
@@ -42,12 +40,14 @@ __all__ = [
     "OpenTelemetryMiddleware",
     "ProvidedResources",
     "StaticResources",
+    "WithoutRequests",
     "check_method_result",
     "combine_state",
     "dump_payload",
     "dump_result",
     "extract_trace_context",
     "handle_modern_request",
+    "has_modern_envelope",
     "is_handler_error",
     "mcp_param_rejection",
     "progress_params",
@@ -55,7 +55,9 @@ __all__ = [
     "remove_default_nulls",
     "result_dict",
     "result_to_contents",
+    "serve_legacy_stream",
     "split_state",
+    "versions_offered_for",
     "with_cache_hint",
     "wrap_output_schema",
 ]
@@ -167,16 +169,6 @@ async def run_with_context(server: Server[Any], state: Any, ctx: ServerRequestCo
     runner._make_context = lambda *_: inner  # type: ignore[method-assign]
     handle = runner._on_notify if ctx.request_id is None else runner._on_request
     return await handle(ctx.session._request_outbound, ctx.method, ctx.params) or {}
-
-
-async def serve_stream(server: Server[Any], state: Any, stream: Any, opening: JSONRPCRequest | None) -> None:
-    """`serve_dual_era_loop` for a stream that can look ahead. Its own relay costs a third of a pipelined call."""
-    if opening and opening.method != "initialize" and _has_modern_envelope(opening.params):
-        await _serve_modern_stream(server, stream, stream, lifespan_state=state, raise_exceptions=False)
-    else:
-        await _serve_legacy_stream(
-            server, stream, stream, lifespan_state=state, session_id=None, init_options=None, raise_exceptions=False
-        )
 
 
 async def send_notification(

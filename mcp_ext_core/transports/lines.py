@@ -7,6 +7,8 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
+from mcp_ext_core.transports.writes import JoinedWrites
+
 _WRITE_BUFFER = 16 * 1024 * 1024
 """Roomy, since a simple client writes all its requests before it reads an answer."""
 _LARGE = 2**20
@@ -110,7 +112,7 @@ class LineWriter(asyncio.Protocol):
         self.has_room.set()
 
     def connection_made(self, transport: Any) -> None:
-        self._transport: asyncio.WriteTransport = transport
+        self._transport: Any = JoinedWrites(transport)
         if not transport.is_closing():  # A command may exit at once.
             transport.set_write_buffer_limits(high=_WRITE_BUFFER)
 
@@ -125,13 +127,13 @@ class LineWriter(asyncio.Protocol):
         self.closed.set()
 
     def write(self, line: bytes) -> None:
-        if self._transport.is_closing():
-            return
         if len(line) > _LARGE:
             _widen(self._transport)
-            self._transport.writelines((line, b"\n"))
-        else:
-            self._transport.write(line + b"\n")
+        self._transport.write(line)
+        self._transport.write(b"\n")
+
+    def flush(self) -> None:
+        self._transport.flush()
 
     def close(self) -> None:
         """`closed` is set once all that was written has gone out."""

@@ -18,11 +18,11 @@ from mcp_types import (
     RequestId,
 )
 
-from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.server import HostedServer
 from mcp_ext_core.errors import HostError
 from mcp_ext_core.settings import Limits
 from mcp_ext_core.transports import descriptors, wire
+from mcp_ext_core.transports.eras import serve_stream
 from mcp_ext_core.transports.lines import LineReader, LineTooLongError, LineWriter
 from mcp_ext_core.transports.process import CANCEL_GRACE, POLL_INTERVAL, drain, first_of
 
@@ -47,7 +47,7 @@ async def serve_stdio(client: "StdioClient", limits: Limits, server: HostedServe
     """Serve until stdin ends, stdout closes or `stop` is set. Running requests then get `limits.drain` to finish."""
 
     async def serve() -> None:
-        await sdk.serve_stream(server, server.state, client, await client.first_request())
+        await serve_stream(server, client, await client.first_request())
 
     serving = asyncio.create_task(serve())
     serving.add_done_callback(lambda _: stop.set())
@@ -158,6 +158,8 @@ class StdioClient(wire.MessageStream):
         message = item.message
         self.writer.write(wire.encode(message))
         if isinstance(message, JSONRPCResponse | JSONRPCError):
+            if self._running == 1:  # No other answer can join it.
+                self.writer.flush()
             return await self._settle(message.id)
         if isinstance(message, JSONRPCRequest):
             self._asked.add(message.id)

@@ -17,6 +17,7 @@ from mcp_ext_core.backends.base import Backend
 from mcp_ext_core.backends.upstream.callers import Profile
 from mcp_ext_core.backends.upstream.catalog import list_tools
 from mcp_ext_core.backends.upstream.command import find_program
+from mcp_ext_core.backends.upstream.environment import environment_of
 from mcp_ext_core.backends.upstream.launcher import Launcher
 from mcp_ext_core.backends.upstream.new_upstream import server_info
 from mcp_ext_core.backends.upstream.old_upstream import without_tasks
@@ -69,7 +70,7 @@ class UpstreamBackend(Backend):
 
     def check(self) -> None:
         if self._upstream.command:
-            find_program(self._upstream, self._upstream.environment(self._withheld))
+            find_program(self._upstream, environment_of(self._upstream, self._withheld))
 
     async def expect_one_client(self, first_request: Callable[[], Awaitable[JSONRPCRequest | None]]) -> None:
         """Greet the upstream as this client, or it would have to be started a second time."""

@@ -6,8 +6,7 @@ from typing import Any
 from mcp import MCPError
 
 from mcp_ext_core.backends.upstream.link import Link
-
-_MAX_PAGES = 1000
+from mcp_ext_core.dispatch.paging import pages
 
 
 def note_tools(link: Link, page: dict[str, Any]) -> None:
@@ -19,10 +18,6 @@ def note_tools(link: Link, page: dict[str, Any]) -> None:
 
 async def list_tools(link: Link) -> None:
     link.finish_handshake()
-    params = None
     with suppress(MCPError):  # The call itself will meet, and report, whatever is wrong.
-        for _ in range(_MAX_PAGES):
-            note_tools(link, page := await link.request("tools/list", params))
-            if page.get("nextCursor") is None:
-                return
-            params = {"cursor": page["nextCursor"]}
+        async for page in pages(lambda params: link.request("tools/list", params or None)):
+            note_tools(link, page)

@@ -63,7 +63,6 @@ async def open_command(upstream: Upstream, environment: Mapping[str, str], limit
             yield command
         finally:
             tree.note_descendants()
-            command.flush()
             command.writer.close()
             await tree.end()
             transport.close()
@@ -93,7 +92,6 @@ class Command(asyncio.SubprocessProtocol):
         self.exited = asyncio.Event()
         self.reader = LineReader(limit)
         self._limit = limit
-        self._unsent: list[bytes] = []
         self._stderr = b""
         self._stderr_ended = asyncio.Event()
 
@@ -128,16 +126,7 @@ class Command(asyncio.SubprocessProtocol):
         self.writer.resume_writing()
 
     def send(self, message: JSONRPCMessage, headers: Mapping[str, str]) -> None:
-        """Each write wakes the process, which is the dearest part of a small call. So a turn's writes are joined."""
-        line = wire.encode(message)
-        if not self._unsent:
-            asyncio.get_running_loop().call_soon(self.flush)
-        self._unsent.append(line)
-
-    def flush(self) -> None:
-        if lines := self._unsent:
-            self._unsent = []
-            self.writer.write(b"\n".join(lines))
+        self.writer.write(wire.encode(message))
 
     async def receive(self) -> Received:
         while True:

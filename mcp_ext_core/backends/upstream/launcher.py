@@ -15,6 +15,7 @@ from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VER
 from mcp_ext_core.backends.upstream import greeting
 from mcp_ext_core.backends.upstream.channel import Channel, EndedError
 from mcp_ext_core.backends.upstream.command import open_command
+from mcp_ext_core.backends.upstream.environment import environment_of
 from mcp_ext_core.backends.upstream.group import Backoff, Group
 from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.backends.upstream.options import Upstream
@@ -39,7 +40,7 @@ class Launcher:
         self.upstream = upstream
         self._held: dict[Link, Held[Link]] = {}
         self.is_behind_stdio = False
-        self._environment = upstream.environment(withheld)
+        self._environment = environment_of(upstream, withheld)
         self._limits = limits
         self._failures = Backoff()
         self._speaks_modern: dict[bool, bool] = {}

@@ -1,19 +1,15 @@
 """An upstream as the user describes it."""
 
-import os
 import re
 import shlex
-import sys
-from collections.abc import Collection
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Self
 
 import httpx2
-from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, StringConstraints, model_validator
 
-from mcp_ext_core.settings import Duration
+from mcp_ext_core.extension.options import Duration
 
 _SECRET_NAME = r"[\w-]*(?:key|token|secret|passw|auth|credential)[\w-]*"
 _SECRET_IN_WORD = re.compile(rf"(?<=://)[^/\s]*(?=@)|(?<=\?).+|(?P<name>{_SECRET_NAME}[=:]).+", re.IGNORECASE)
@@ -66,23 +62,6 @@ class Upstream(BaseModel):
             "***" if _SECRET_FLAG.fullmatch(previous) else shlex.quote(_SECRET_IN_WORD.sub(_hide, word))
             for previous, word in zip(["", *words], words, strict=False)
         )
-
-    def environment(self, withheld: Collection[str]) -> dict[str, str]:
-        """Ours, since that is how clients hand a server its keys; less the host's own, which are `withheld`."""
-        withheld = set(withheld).difference(DEFAULT_INHERITED_ENV_VARS)  # HOME, PATH and their like are no secrets.
-        ours = (dict(os.environ) | _path_with_uvx_last()).items()
-        return {
-            name: value for name, value in ours if name not in withheld and not name.startswith("MCP_EXT_")
-        } | self.env
-
-
-def _path_with_uvx_last() -> dict[str, str]:
-    """uvx puts our own environment first, where its `python` would replace the one that the command used before."""
-    first, _, rest = os.environ.get("PATH", "").partition(os.pathsep)
-    is_activated = os.environ.get("VIRTUAL_ENV") == sys.prefix  # As by `uv run`.
-    if "UV" in os.environ and rest and Path(first).parent.resolve() == Path(sys.prefix).resolve() and not is_activated:
-        return {"PATH": rest + os.pathsep + first}
-    return {}
 
 
 def _hide(match: re.Match[str]) -> str:
