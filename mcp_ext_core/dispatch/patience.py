@@ -15,6 +15,10 @@ class Patience:
         self.on_end: Callable[[], object] | None = None
         """Set by a backend that keeps something open for the latest question."""
 
+    def withdraw(self) -> None:
+        """Questions that are asked from now on go to the client after all, so the usual limit holds."""
+        self.seconds = 0
+
     def end(self) -> None:
         """No answer will come any more."""
         if self.on_end:

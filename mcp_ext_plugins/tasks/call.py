@@ -1,35 +1,76 @@
 """A tool call that can be sent round after round: on its request's own context, or from its record."""
 
 import contextvars
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from mcp.server.auth.middleware.auth_context import auth_context_var, get_access_token
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp_types import CLIENT_CAPABILITIES_META_KEY
 
-from mcp_ext_core import CallNext, Context, hookspec, redirect
+from mcp_ext_core import CallNext, Context, redirect
 from mcp_ext_plugins.tasks import IDENTIFIER
+from mcp_ext_plugins.tasks.progress import Progress
 from mcp_ext_plugins.tasks.task import Json
-
-Notify = Callable[[str, Mapping[str, Any] | None], Awaitable[None]]
-Send = Callable[[Json, Notify], Awaitable[Json]]
 
 _OWN_PROGRESS_TOKEN = "task"
 
 
-class Call(NamedTuple):
-    send: Send
+class Call(ABC):
     params: Json
     context: contextvars.Context
-    is_over_http: bool
+    progress: Progress
+
+    @abstractmethod
+    def send(self, params: Json) -> Awaitable[Json]:
+        """One round. Await it in `context`."""
 
 
-class Hookspecs:
-    @hookspec
-    def mcp_ext_task_meta(self, ctx: Context) -> Mapping[str, Any] | None:
-        """Return entries for the `_meta` of a call that may be run elsewhere, where it will have no headers."""
+class LiveCall(Call):
+    """It always asks for progress, which becomes the status message."""
+
+    def __init__(self, ctx: Context, call_next: CallNext) -> None:
+        self.params = undeclared(ctx)
+        self.context = contextvars.copy_context()
+        self.progress = Progress()
+        self._ctx = ctx
+        self._call_next = call_next
+        wire_meta = self.params["_meta"]
+        self._meta: Any = {**(ctx.meta or {}), CLIENT_CAPABILITIES_META_KEY: wire_meta[CLIENT_CAPABILITIES_META_KEY]}
+        if self._meta.get("progress_token") is None:
+            self._meta["progress_token"] = wire_meta["progressToken"] = _OWN_PROGRESS_TOKEN
+
+    def send(self, params: Json) -> Awaitable[Json]:
+        # Replacing it lets go of the request's stream, and all that it holds.
+        self._ctx = redirect(self._ctx, self.progress.notify, params=params, meta=self._meta)
+        return self._call_next(self._ctx)
+
+    def to_stored(self) -> Json:
+        """The call from its first round, and what was verified about its caller. Nothing in it can authenticate."""
+        params = self.params
+        if "requestState" in params:  # No other process could open it.
+            params = first_round_of(params)
+        caller = None
+        if token := get_access_token():
+            caller = token.model_dump(mode="json", exclude={"token", "expires_at"})
+            caller["claims"] = _without_secrets(caller["claims"], token.token)
+        return {"params": params, "caller": caller, "is_over_http": self._ctx.request is not None}
+
+
+class StoredCall(Call):
+    def __init__(self, stored: Json, call_host: Callable[..., Awaitable[Json]]) -> None:
+        caller = stored["caller"]
+        self.params = stored["params"]
+        # FastMCP skips a tool's own authorization in a context that says that it serves stdio, as this one may.
+        self.context = contextvars.Context() if caller or stored["is_over_http"] else contextvars.copy_context()
+        self.context.run(auth_context_var.set, AuthenticatedUser(AccessToken(token="", **caller)) if caller else None)
+        self.progress = Progress()
+        self._call_host = call_host
+
+    def send(self, params: Json) -> Awaitable[Json]:
+        return self._call_host("tools/call", params, self.progress.notify)
 
 
 def first_round_of(params: Json) -> Json:
@@ -44,41 +85,6 @@ def undeclared(ctx: Context) -> Json:
     extensions.pop(IDENTIFIER, None)
     meta = {**params["_meta"], CLIENT_CAPABILITIES_META_KEY: {**capabilities, "extensions": extensions}}
     return {**params, "_meta": meta}
-
-
-def live_call(ctx: Context, call_next: CallNext) -> Call:
-    """It always asks for progress, which becomes the status message."""
-    params = undeclared(ctx)
-    meta: Any = {**(ctx.meta or {}), CLIENT_CAPABILITIES_META_KEY: params["_meta"][CLIENT_CAPABILITIES_META_KEY]}
-    if meta.get("progress_token") is None:
-        meta["progress_token"] = params["_meta"]["progressToken"] = _OWN_PROGRESS_TOKEN
-
-    def send(params: Json, notify: Notify) -> Awaitable[Json]:
-        nonlocal ctx
-        ctx = redirect(ctx, notify, params=params, meta=meta)  # Lets go of the request's stream, and all that it holds.
-        return call_next(ctx)
-
-    return Call(send, params, contextvars.copy_context(), ctx.request is not None)
-
-
-def to_stored(call: Call) -> Json:
-    """The call from its first round, and what was verified about its caller. Nothing in it can authenticate."""
-    params = call.params
-    if "requestState" in params:  # No other process could open it.
-        params = first_round_of(params)
-    caller = None
-    if token := get_access_token():
-        caller = token.model_dump(mode="json", exclude={"token", "expires_at"})
-        caller["claims"] = _without_secrets(caller["claims"], token.token)
-    return {"params": params, "caller": caller, "is_over_http": call.is_over_http}
-
-
-def from_stored(stored: Json, send: Send) -> Call:
-    caller, is_over_http = stored["caller"], stored["is_over_http"]
-    # FastMCP skips a tool's own authorization in a context that says that it serves stdio, as this one may.
-    context = contextvars.Context() if caller or is_over_http else contextvars.copy_context()
-    context.run(auth_context_var.set, AuthenticatedUser(AccessToken(token="", **caller)) if caller else None)
-    return Call(send, stored["params"], context, is_over_http)
 
 
 def _without_secrets(claim: Any, token: str) -> Any:

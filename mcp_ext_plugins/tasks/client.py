@@ -59,8 +59,8 @@ _wants_handle: ContextVar[tuple[ClientSession, str] | None] = ContextVar("mcp_ex
 """It names the call, since callbacks and servers in this process inherit it."""
 
 
-class TaskCalls:
-    """What `client.extension(TasksClient)` returns. A task's ID is all that another process needs to go on."""
+class _SessionCalls:
+    """The calls that need only a session, which is all that `call_tool` gives to the resolver of a handle."""
 
     def __init__(self, session: ClientSession, timeout: float | None = None) -> None:
         self._session = session
@@ -124,7 +124,9 @@ async def _through_outage(request: Callable[..., Awaitable[Value]], *arguments: 
         await anyio.sleep(1)
 
 
-class BoundTaskCalls(TaskCalls):
+class TaskCalls(_SessionCalls):
+    """What `client.extension(TasksClient)` returns. A task's ID is all that another process needs to go on."""
+
     def __init__(self, client: mcp.Client) -> None:
         super().__init__(client.session)
         self._client = client
@@ -150,14 +152,14 @@ class TasksClient(ClientExtension):
     def claims(self) -> Sequence[ResultClaim[Any]]:
         return [ResultClaim(result_type="task", model=_Created, resolve=_resolve)]
 
-    def bind(self, client: mcp.Client) -> BoundTaskCalls:
-        return BoundTaskCalls(client)
+    def bind(self, client: mcp.Client) -> TaskCalls:
+        return TaskCalls(client)
 
 
 async def _resolve(created: _Created, context: ClaimContext) -> CallToolResult:
     if _wants_handle.get() == (context.session, context.tool_name):
         raise _TakenError(created)
-    calls = TaskCalls(context.session, context.read_timeout_seconds)
+    calls = _SessionCalls(context.session, context.read_timeout_seconds)
     try:
         return await calls.wait(created.task_id, Client.current_progress_callback())
     except BaseException:

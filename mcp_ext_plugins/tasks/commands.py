@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
+from mcp_ext_plugins.tasks.task import Stage
+
 Value = TypeVar("Value")
 
-_STAGES = ("queued", "working", "input_required", "completed", "failed", "cancelled")
 _config_option = click.option(
     "--config", type=click.Path(), metavar="FILE", help="The config file. Default: $MCP_EXT_CONFIG, or none."
 )
@@ -31,11 +32,11 @@ def tasks() -> None:
 
 
 @tasks.command("list")
-@click.option("--status", type=click.Choice(_STAGES), help="Only tasks in this state.")
+@click.option("--status", type=click.Choice(get_args(Stage)), help="Only tasks in this state.")
 @click.option("--limit", type=click.IntRange(1), default=100, show_default=True, help="The most tasks to print.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @_store_options
-def list_tasks(status: Any, limit: int, as_json: bool, store: str | None, config: str | None) -> None:
+def list_tasks(status: Stage | None, limit: int, as_json: bool, store: str | None, config: str | None) -> None:
     """List tasks, newest first."""
     from mcp_ext_plugins.tasks import operating
 

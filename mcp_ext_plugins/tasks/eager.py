@@ -1,8 +1,8 @@
 """Beginning a call at once, in a way that lets it outlive its request.
 
 Timeouts and cancel scopes bind to the asyncio task in which they are entered, so a call cannot leave its request's
-task later. It needs another from its first step, with a cancel scope. Those two would cost a quick call a fifth of
-its time, so a call that ends without ever suspending leaves them to the next.
+task later. It needs another from its first step, with a cancel scope. Those two would double what Tasks
+costs a quick call, so a call that ends without ever suspending leaves them to the next.
 """
 
 import asyncio

@@ -1,12 +1,12 @@
 """The server half: its options, and the requests that it answers."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import mcp_types as types
 import pluggy
@@ -17,19 +17,21 @@ from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr, TypeAdapter,
 from mcp_ext_core import (
     CallNext,
     Context,
+    Duration,
     Extension,
+    HostError,
     client_descriptor,
     hookimpl,
+    hookspec,
     intercept,
     method,
     require_client,
 )
 from mcp_ext_plugins.tasks import IDENTIFIER, listening, upkeep
-from mcp_ext_plugins.tasks.call import Hookspecs, live_call, undeclared
+from mcp_ext_plugins.tasks.call import LiveCall, undeclared
 from mcp_ext_plugins.tasks.client import TasksClient
-from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.runner import Runner
-from mcp_ext_plugins.tasks.slow import result_or_task
+from mcp_ext_plugins.tasks.slow import result_or_handle
 from mcp_ext_plugins.tasks.stores import default_folder, name_of, open_store
 from mcp_ext_plugins.tasks.stores.base import StoreError, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
@@ -37,7 +39,6 @@ from mcp_ext_plugins.tasks.task import Json, Task
 logger = logging.getLogger("mcp_ext.tasks")
 
 Mode = Literal["never", "when-slow", "always", "required"]
-Duration = Annotated[timedelta, Field(ge=timedelta(milliseconds=1), le=timedelta(days=3650))]
 
 _ABOUT_ONE_TASK: dict[str, Any] = {"name_param": "taskId", "protocol_versions": MODERN_PROTOCOL_VERSIONS}
 _MAX_SUBSCRIBED = 1000
@@ -46,6 +47,12 @@ _ANSWER_TYPES: dict[str, Any] = {
     "roots/list": types.ListRootsResult,
     "sampling/createMessage": types.CreateMessageResultWithTools,
 }
+
+
+class Hookspecs:
+    @hookspec
+    def mcp_ext_task_meta(self, ctx: Context) -> Mapping[str, Any] | None:
+        """Return entries for the `_meta` of a call that may be run elsewhere, where it will have no headers."""
 
 
 class Tasks(Extension):
@@ -68,6 +75,8 @@ class Tasks(Extension):
     max_queued: NonNegativeInt = 10_000
     queue: str | None = None
     """Processes on one store share work if they have the same target, or else if they have the same `queue`."""
+    check_tools: bool = True
+    """Warn of a tool in `modes` or `rerun` that the server lacks."""
 
     @field_validator("store", mode="plain")
     @classmethod
@@ -102,9 +111,11 @@ class Tasks(Extension):
     async def _warn_of_idle_options(self) -> None:
         if self.rerun and not self.store:
             logger.warning("Tasks: rerun has no effect without a store. Set store in the config file")
-        if (named := self.modes.keys() | self.rerun) and (tools := await self.host.tool_names()) is not None:
-            for tool in sorted(named - tools):  # No error, since a server may add tools as it runs.
-                logger.warning("Tasks: modes or rerun names %r, but there is no such tool. Check its spelling", tool)
+        for option, names in {"modes": self.modes, "rerun": self.rerun}.items() if self.check_tools else ():
+            try:
+                await self.host.check_tools(option, names)
+            except HostError as error:  # The tool that was meant still works.
+                logger.warning("Tasks: %s", error)
 
     @intercept("tools/call", stage="front")
     async def split_off(self, ctx: Context, call_next: CallNext) -> Json:
@@ -123,11 +134,9 @@ class Tasks(Extension):
             for entries in self.host.hook.mcp_ext_task_meta(ctx=ctx):
                 ctx = ctx.with_meta(entries)
         if mode == "when-slow":
-            outcome = await result_or_task(runner, ctx, call_next, self.slow_after.total_seconds())
-        else:
-            with _reporting(runner):
-                outcome = await runner.submit(Run(runner, live_call(ctx, call_next)))
-        return {"resultType": "task", **outcome.to_wire()} if isinstance(outcome, Task) else outcome
+            return await result_or_handle(runner, ctx, call_next)
+        with _reporting(runner):
+            return (await runner.submit(LiveCall(ctx, call_next))).to_handle()
 
     @method("tasks/get", **_ABOUT_ONE_TASK)
     async def get(self, ctx: Context, taskId: str) -> Json:  # noqa: N803
@@ -181,5 +190,5 @@ def _reporting(runner: Runner) -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        runner.complain(error)
+        runner.outage.report(error)
         raise MCPError(types.INTERNAL_ERROR, str(error)) from None

@@ -1,9 +1,8 @@
 """Taking tasks from the queue, whenever there is a slot for one."""
 
 import asyncio
-from functools import partial
 
-from mcp_ext_plugins.tasks.call import from_stored
+from mcp_ext_plugins.tasks.call import StoredCall
 from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.runner import Runner
 from mcp_ext_plugins.tasks.stores.base import StoreError
@@ -22,7 +21,7 @@ async def serve_queue(runner: Runner) -> None:
                     await _start(runner, task_id)
                     runner.has_queued.set()
         except StoreError as error:
-            runner.complain(error)
+            runner.outage.report(error)
         finally:
             runner.slots.release(runner)
 
@@ -33,7 +32,7 @@ async def _start(runner: Runner, task_id: str) -> None:
             return  # It came up again, since the store failed just after it had started.
         await asyncio.sleep(0.5)  # We were taken for dead, and the earlier run is stopping.
     if run := runner.queued.get(task_id) or await _restore(runner, task_id):
-        run.task_id, runner.runs[task_id] = task_id, run
+        runner.runs[task_id] = run
         started = None
         try:
             started = await runner.store.change(task_id, lambda task: task.start(runner.name))
@@ -48,7 +47,7 @@ async def _start(runner: Runner, task_id: str) -> None:
 
 async def _restore(runner: Runner, task_id: str) -> Run | None:
     if (task := await runner.store.get(task_id)) and task.call:
-        return Run(runner, from_stored(task.call, partial(runner.host.call, "tools/call")))
+        return Run(runner, task_id, StoredCall(task.call, runner.host.call))
     # If it is still queued, then a write that was reported as failed has landed after all.
     await runner.store.change(task_id, lambda task: task.stage == "queued" and task.abandon("The call was lost"))
     return None

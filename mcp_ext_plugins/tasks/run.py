@@ -2,66 +2,62 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import anyio
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 from pydantic_core import from_json, to_json
 
-from mcp_ext_plugins.tasks.call import Call, Notify, first_round_of
+from mcp_ext_plugins.tasks.call import Call, first_round_of
 from mcp_ext_plugins.tasks.eager import Carrier
 from mcp_ext_plugins.tasks.stores.base import StoreError, Transition
 from mcp_ext_plugins.tasks.task import Json, Task
 
 if TYPE_CHECKING:
-    from mcp_ext_core.dispatch.patience import Patience
     from mcp_ext_plugins.tasks.runner import Runner
 
 logger = logging.getLogger("mcp_ext.tasks")
 
 _REPORT_INTERVAL = 0.25
 _RETRY_INTERVAL = 1.0
-_MAX_MESSAGE = 2000
 _MAX_RESULT = 2**29
 """Neither database takes a value of 1 GB."""
 
 
-def cancelled(task: Task) -> bool:
+def _cancelled(task: Task) -> bool:
     return task.finish("cancelled")
 
 
 class Run:
-    """Under `when-slow` it begins before there is a task, and most never get one."""
-
-    task_id = ""
     number = 0
     """Which run of the task this is, once its record says so."""
-    message: str | None = None
     trouble: str | None = None
     """Why its record is out of date."""
     ending: Transition | None = None
     """What to record, once it was told to stop and has."""
     is_saving_its_end = False
     _answered = 0
-    _scope: anyio.CancelScope | None = None
-    _patience: "Patience | None" = None
     _answers: "asyncio.Future[Json] | None" = None
     _reporting: "asyncio.Task[None] | None" = None
 
-    def __init__(self, runner: "Runner", call: Call, forward: Notify | None = None) -> None:
-        """`forward` gets the notifications for as long as the client is waiting."""
+    def __init__(self, runner: "Runner", task_id: str, call: Call, carrier: Carrier | None = None) -> None:
+        """`carrier` has the first round, if that is under way."""
+        self.task_id = task_id
         self.call = call
-        self.forward = forward
+        # An answer that came within `ttl` may yet have to wait for a slot.
+        self.patience = call.context.run(runner.host.hold_questions, 2 * runner.ttl + 60)
         self._runner = runner
+        self._first_round = carrier.task if carrier else None
+        self._scope = carrier.scope if carrier else None
 
     @property
     def is_asking(self) -> bool:
         return self._answers is not None and not self._answers.done()
 
-    def stop(self, ending: Transition = cancelled) -> None:
+    def stop(self, ending: Transition = _cancelled) -> None:
         self.ending = self.ending or ending
         if self._scope:
             self._scope.cancel()
@@ -74,42 +70,18 @@ class Run:
             self._answered = task.rounds  # A slow reading of the store may bring the same answers again.
             self._answers.set_result(task.answers)
 
-    def hold_questions(self) -> None:
-        """Call it in the call's context. An answer that came within `ttl` may yet have to wait for a slot."""
-        self._patience = self._patience or self._runner.host.hold_questions(2 * self._runner.ttl + 60)
-
-    def release_questions(self) -> None:
-        if self._patience:
-            self._patience.seconds, self._patience = 0, None
-
-    async def _unless_stopped(self, work: Callable[..., Awaitable[Json]], *arguments: Any) -> Json | None:
-        """Returns only when the work has really ended: a sync tool's thread is waited for."""
-        if self.ending is None:
-            with anyio.CancelScope() as self._scope:
-                return await work(*arguments)
-        return None
-
-    def begin_in(self, carrier: Carrier) -> Json | None:
-        """The first round's result, if that takes no waiting. Otherwise the round goes on in the carrier."""
-        if (result := carrier.begin(self.call.send(self.call.params, self._notify), self.call.context)) is None:
-            self._scope = carrier.scope
-        return result
-
-    def _round(self, params: Json) -> Awaitable[Json | None]:
-        return self._unless_stopped(self.call.send, params, self._notify)
-
-    async def see_through(self, task: Task, first_round: Awaitable[Json | None] | None = None) -> None:
+    async def see_through(self, task: Task) -> None:
         """Take a task that was stored as ours to its end."""
-        self.number, self._answered, self.forward = task.runs, task.rounds, None
-        self.hold_questions()
+        self.number, self._answered = task.runs, task.rounds
+        self.call.progress.on_message = self._report_soon
         self._report_soon()
         ending: Transition
         try:
-            result = await (first_round or self._round(self.call.params))
+            result = await (self._first_round or self._round(self.call.params))
             while result is not None and result.get("resultType") == "input_required":
                 params = await self._unless_stopped(self._next_params, result)
                 result = params and await self._round(params)
-            ending = self.ending or cancelled if result is None else _finishing("completed", result)
+            ending = self.ending or _cancelled if result is None else _finishing("completed", result)
         except MCPError as error:
             ending = _finishing("failed", error.error.model_dump(exclude_none=True))
         except asyncio.CancelledError:
@@ -119,14 +91,24 @@ class Run:
         except Exception:
             logger.exception("The tool %r failed", task.tool)
             ending = _failing("Internal server error")
-        if self._patience:
-            self._patience.end()
+        self.call.progress.on_message = None
+        self.patience.end()
         self._runner.slots.release(self)
         self.is_saving_its_end = True
         try:
             await self._record(ending)
         finally:
             self._runner.forget(self)
+
+    def _round(self, params: Json) -> Awaitable[Json | None]:
+        return self._unless_stopped(self.call.send, params)
+
+    async def _unless_stopped(self, work: Callable[[Json], Awaitable[Json]], argument: Json) -> Json | None:
+        """Returns only when the work has really ended: a sync tool's thread is waited for."""
+        if self.ending is None:
+            with anyio.CancelScope() as self._scope:
+                return await work(argument)
+        return None
 
     async def _next_params(self, asking: Json) -> Json:
         params = first_round_of(self.call.params)
@@ -162,7 +144,7 @@ class Run:
                 await self._change(transition)
             except StoreError as error:
                 self.trouble = f"Waiting to be saved. {error}"
-                self._runner.complain(error)
+                self._runner.outage.report(error)
                 await asyncio.sleep(_RETRY_INTERVAL)
             else:
                 self.trouble = None
@@ -172,37 +154,22 @@ class Run:
         name, number = self._runner.name, self.number
         return self._runner.store.change(self.task_id, lambda task: task.is_held_by(name, number) and transition(task))
 
-    async def _notify(self, method: str, params: Mapping[str, Any] | None) -> None:
-        if method == "notifications/progress" and params:
-            self.message = _describe(params)
-            self._report_soon()
-        if self.forward:
-            await self.forward(method, params)
-
     def _report_soon(self) -> None:
-        if self.message and self.number and not self._reporting:
+        if self.call.progress.message and not self._reporting:
             self._reporting = self._runner.spawn(self._report())
 
     async def _report(self) -> None:
         """However often a tool reports, only its latest message is written, a few times a second."""
-        reported = None
-        while reported != self.message:
-            reported = self.message
+        progress, reported = self.call.progress, None
+        while reported != progress.message:
+            reported = progress.message
             with suppress(StoreError):
-                await self._change(lambda task: task.report(self.message))
+                await self._change(lambda task: task.report(progress.message))
             await asyncio.sleep(_REPORT_INTERVAL)
         self._reporting = None
 
 
-def _describe(progress: Mapping[str, Any]) -> str:
-    amounts = (progress.get("progress"), progress.get("total"))
-    text = progress.get("message") or "/".join(
-        f"{amount:.10g}" for amount in amounts if isinstance(amount, int | float)
-    )
-    return str(text)[:_MAX_MESSAGE].encode(errors="replace").decode()
-
-
-def _finishing(stage: Any, outcome: Json) -> Transition:
+def _finishing(stage: Literal["completed", "failed"], outcome: Json) -> Transition:
     try:
         text = to_json(outcome)
         from_json(b"[[[%b]]]" % text)  # It must also be readable inside a record, and inside a reply.
@@ -213,5 +180,5 @@ def _finishing(stage: Any, outcome: Json) -> Transition:
     return lambda task: task.finish(stage, outcome)
 
 
-def _failing(message: str) -> Transition:
-    return lambda task: task.finish("failed", {"code": INTERNAL_ERROR, "message": message})
+def _failing(reason: str) -> Transition:
+    return lambda task: task.fail(reason)

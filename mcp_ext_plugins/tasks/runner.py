@@ -2,9 +2,7 @@
 
 import asyncio
 import contextvars
-import logging
-import time
-from collections.abc import Awaitable, Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +10,16 @@ from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
 from mcp_ext_core import principal
-from mcp_ext_plugins.tasks.call import to_stored
+from mcp_ext_plugins.tasks.call import LiveCall
 from mcp_ext_plugins.tasks.eager import Carrier
+from mcp_ext_plugins.tasks.outage import Outage
 from mcp_ext_plugins.tasks.run import Run
 from mcp_ext_plugins.tasks.slots import Slots
-from mcp_ext_plugins.tasks.stores.base import Store, Transition
-from mcp_ext_plugins.tasks.task import Json, Task
+from mcp_ext_plugins.tasks.stores.base import Store, StoreError, Transition
+from mcp_ext_plugins.tasks.task import Task
 
 if TYPE_CHECKING:
     from mcp_ext_plugins.tasks.extension import Tasks
-
-logger = logging.getLogger("mcp_ext.tasks")
 
 _STOPPED = "The server stopped before the task had finished"
 _STOP_GRACE = 0.5
@@ -37,9 +34,11 @@ class Runner:
         self.loop = asyncio.get_running_loop()
         self.host = options.host
         self.store = store
+        self.outage = Outage(store)
         self.name = name
         self.modes = modes
         self.ttl = options.ttl.total_seconds()
+        self.slow_after = options.slow_after.total_seconds()
         self.queue = shared_queue or name
         self.is_shared = shared_queue is not None
         self.is_draining = False
@@ -54,11 +53,6 @@ class Runner:
         self._limit = options.max_running + options.max_queued
         self._background: set[asyncio.Task[None]] = set()
         self._carrier: Carrier | None = None
-        self._quiet_until = 0.0
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.runs) + len(self.queued) >= self._limit
 
     def free_carrier(self) -> Carrier:
         owner = principal()
@@ -66,41 +60,41 @@ class Runner:
             self._carrier = Carrier(self.loop, owner)
         return self._carrier
 
-    async def submit(self, run: Run, first_round: Awaitable[Json | None] | None = None) -> Task:
-        """Make a task of a call, and return it once it is on disk. One that is under way needs a free slot."""
-        if self.is_full:
+    async def submit(self, call: LiveCall, carrier: Carrier | None = None) -> Task:
+        """Make a task of a call, and return it once it is on disk. One under way in a carrier needs a free slot."""
+        if len(self.runs) + len(self.queued) >= self._limit:
             raise MCPError(INTERNAL_ERROR, f"{self._limit} tasks are unfinished (max_running + max_queued). Try later")
-        tool = run.call.params["name"]
+        tool = call.params["name"]
         task = Task(tool=tool, owner=principal(), queue=self.queue, ttl=round(self.ttl * 1000))
         is_queued = self.slots.are_all_taken
         if self.is_shared and tool in self._options.rerun:
             task.max_runs = self._options.max_runs
         if self.is_shared and (is_queued or task.max_runs > 1):
-            task.call = to_stored(run.call)
+            task.call = call.to_stored()
+        run = Run(self, task.id, call, carrier)
         if is_queued:
             task.runner = None if self.is_shared else self.name
         else:
             await self.slots.take(run)
             task.start(self.name)
-        run.task_id, task.message = task.id, run.message
+        task.message = call.progress.message
         (self.queued if is_queued else self.runs)[task.id] = run
         self.storing.add(task.id)
         stored = self.loop.create_future()
-        self.spawn(self._store_and_run(run, task, first_round, stored), run.call.context)
+        self.spawn(self._store_and_run(run, task, stored), call.context)
         await stored
         return task
 
-    async def _store_and_run(
-        self, run: Run, task: Task, first_round: Awaitable[Json | None] | None, stored: "asyncio.Future[None]"
-    ) -> None:
+    async def _store_and_run(self, run: Run, task: Task, stored: "asyncio.Future[None]") -> None:
         """Apart from the request, which may be cancelled while the record is on its way."""
-        run.hold_questions()
         try:
             await self.store.add(task)
         except Exception as error:
-            run.release_questions()  # A call that is under way will put its questions to the client after all.
+            run.patience.withdraw()  # A call that is under way will put its questions to the client after all.
             self.queued.pop(task.id, None)
             self.forget(run)
+            if isinstance(error, StoreError):
+                self.outage.report(error)
             if not stored.cancelled():
                 stored.set_exception(error)
             return
@@ -113,7 +107,7 @@ class Runner:
         if task.stage == "queued":
             self.has_queued.set()
         else:
-            await run.see_through(task, first_round)
+            await run.see_through(task)
 
     def forget(self, run: Run) -> None:
         self.slots.release(run)
@@ -178,10 +172,4 @@ class Runner:
         changes = (self.store.change(task_id, abandon) for task_id in task_ids)
         for outcome in await asyncio.gather(*changes, return_exceptions=True):
             if isinstance(outcome, Exception):
-                self.complain(outcome)
-
-    def complain(self, error: Exception) -> None:
-        """Every task meets the same outage, again and again."""
-        if time.monotonic() > self._quiet_until:
-            self._quiet_until = time.monotonic() + 30
-            logger.error("%s", error)
+                self.outage.report(outcome)

@@ -1,51 +1,37 @@
 """`when-slow`: a call is answered as usual, unless it takes too long. Then it goes on, as a task."""
 
 import asyncio
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from contextlib import suppress
 
 from mcp import MCPError
 
-from mcp_ext_core import CallNext, Context, notify
-from mcp_ext_plugins.tasks.call import live_call
-from mcp_ext_plugins.tasks.run import Run
+from mcp_ext_core import CallNext, Context
+from mcp_ext_plugins.tasks.call import LiveCall
 from mcp_ext_plugins.tasks.runner import Runner
 from mcp_ext_plugins.tasks.stores.base import StoreError
-from mcp_ext_plugins.tasks.task import Json, Task
+from mcp_ext_plugins.tasks.task import Json
 
 
-async def result_or_task(runner: Runner, ctx: Context, call_next: CallNext, seconds: float) -> Json | Task:
+async def result_or_handle(runner: Runner, ctx: Context, call_next: CallNext) -> Json:
     """With no slot free, or a store that fails, the client just goes on waiting: the work is never lost."""
-    run = Run(runner, live_call(ctx, call_next), partial(_forward, ctx))
-    work = (carrier := runner.free_carrier()).task
+    call, carrier = LiveCall(ctx, call_next), runner.free_carrier()
+    call.progress.waiting, work = ctx, carrier.task
     try:
-        if (result := run.begin_in(carrier)) is not None:
+        if (result := carrier.begin(call.send(call.params), call.context)) is not None:
             return result
-        while not await _ends_within(work, seconds):
-            if not (runner.is_full or runner.slots.are_all_taken):
-                try:
-                    return await runner.submit(run, work)
-                except (StoreError, MCPError) as error:
-                    runner.complain(error)
+        while not await _ends_within(work, runner.slow_after):
+            if not runner.slots.are_all_taken:
+                with suppress(StoreError, MCPError):
+                    return (await runner.submit(call, carrier)).to_handle()
         return work.result() or {}
     except asyncio.CancelledError:
-        run.stop()
+        carrier.scope.cancel()
         work.add_done_callback(lambda _: work.cancelled() or work.exception())  # Nobody is left to hear of it.
         raise
     finally:
-        run.forward = None
-        if not run.task_id:
-            del run.call  # It refers back to the run, and so would be left to the garbage collector.
+        call.progress.waiting = None
 
 
-async def _ends_within(work: "asyncio.Task[Any]", seconds: float) -> bool:
+async def _ends_within(work: "asyncio.Task[Json | None]", seconds: float) -> bool:
     await asyncio.wait([work], timeout=seconds)
     return work.done()
-
-
-async def _forward(ctx: Context, method: str, params: Mapping[str, Any] | None) -> None:
-    if method == "notifications/progress" and params:  # The session knows whether the client asked for it.
-        await ctx.session.report_progress(params.get("progress", 0), params.get("total"), params.get("message"))
-    else:
-        await notify(ctx, method, None if params is None else dict(params))

@@ -126,10 +126,13 @@ class Task:
     def abandon(self, reason: str) -> bool:
         """Its runner is gone. Only a task whose call was kept can run again."""
         if self.call is None or self.is_cancelling:
-            return self.finish("failed", {"code": _INTERNAL_ERROR, "message": reason})
+            return self.fail(reason)
         self.stage, self.runner, self.message = "queued", None, f"{reason}. It will run again"
         self.questions, self.answers = {}, {}
         return True
+
+    def fail(self, reason: str) -> bool:
+        return self.finish("failed", {"code": _INTERNAL_ERROR, "message": reason})
 
     def finish(self, stage: Literal["completed", "failed", "cancelled"], outcome: Json | None = None) -> bool:
         if self.expires is not None:
@@ -138,6 +141,10 @@ class Task:
         self.message = outcome["message"] if outcome and stage == "failed" else None
         self.call, self.runner, self.is_cancelling, self.questions, self.answers = None, None, False, {}, {}
         return True
+
+    def to_handle(self) -> Json:
+        """What `tools/call` returns."""
+        return {"resultType": "task", **self.to_wire()}
 
     def to_wire(self) -> Json:
         """The specification's `DetailedTask`. Its `ttlMs` counts from creation, so it grows until the task ends."""

@@ -4,7 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
+from mcp_ext_plugins.tasks.outage import Outage
 from mcp_ext_plugins.tasks.queueing import serve_queue
 from mcp_ext_plugins.tasks.runner import Runner
 from mcp_ext_plugins.tasks.stores.base import StoreError
@@ -21,20 +23,25 @@ async def kept_up(runner: Runner) -> AsyncIterator[None]:
     with closing(runner):
         async with asyncio.TaskGroup() as group:
             serving_queue = group.create_task(serve_queue(runner))
-            intervals = {_sweep: _SWEEP_INTERVAL, _remove_expired: _SWEEP_INTERVAL, _deliver_signals: SIGNAL_INTERVAL}
-            chores = [group.create_task(_every(seconds, chore, runner)) for chore, seconds in intervals.items()]
+            intervals = (
+                (partial(_sweep, runner), _SWEEP_INTERVAL),
+                (partial(_deliver_signals, runner), SIGNAL_INTERVAL),
+                (runner.store.remove_expired, _SWEEP_INTERVAL),
+                (runner.outage.look_for_end, _SWEEP_INTERVAL),
+            )
+            chores = [group.create_task(_every(seconds, chore, runner.outage)) for chore, seconds in intervals]
             yield
             await runner.drain(serving_queue)
             for chore in chores:
                 chore.cancel()
 
 
-async def _every(seconds: float, chore: Callable[[Runner], Awaitable[None]], runner: Runner) -> None:
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]], outage: Outage) -> None:
     while True:
         try:
-            await chore(runner)
+            await chore()
         except StoreError as error:
-            runner.complain(error)
+            outage.report(error)
         await asyncio.sleep(seconds)
 
 
@@ -43,10 +50,6 @@ async def _deliver_signals(runner: Runner) -> None:
     for task_id in await runner.store.signalled(runner.name) if runner.runs else ():
         if (run := runner.runs.get(task_id)) and not run.ending and (task := await runner.store.get(task_id)):
             run.notice(task)
-
-
-async def _remove_expired(runner: Runner) -> None:
-    await runner.store.remove_expired()
 
 
 async def _sweep(runner: Runner) -> None:

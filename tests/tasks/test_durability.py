@@ -105,4 +105,7 @@ def test_work_and_workers_outlast_a_database_outage(tmp_path):
             assert poll(front, begin(front, "work", label="c"))["status"] == "completed"
             (tmp_path / "go").touch()
             assert [poll(front, task_id)["status"] for task_id in task_ids] == ["completed"] * 2
+            wait_until(lambda: "works again" in front.stderr())
     assert sorted(notes(tmp_path)) == ["a", "b", "c"]
+    beginning, end = front.stderr().splitlines()
+    assert ("Check PostgreSQL" in beginning, "works again" in end) == (True, True)

@@ -212,3 +212,9 @@ async def test_a_wrong_option_is_named_without_its_value(tmp_path, line, problem
         async with hosting(config=config).running():
             pass
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("check_tools", [True, False])
+async def test_a_misspelt_tool_gets_a_warning_unless_the_check_is_off(workshop, caplog, check_tools):
+    async with talking(workshop.server(), modes={"qiuck": "never"}, check_tools=check_tools):
+        assert ("'qiuck'" in caplog.text) == check_tools

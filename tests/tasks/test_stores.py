@@ -100,6 +100,24 @@ def test_a_disk_that_takes_no_more_refuses_new_tasks_and_loses_no_result(tmp_pat
     assert notes(tmp_path) == ["kept", "slow"]
 
 
+async def test_each_outage_is_logged_once_and_ends_only_when_a_write_succeeds(workshop, tmp_path, caplog):
+    def log():
+        return [record.levelname for record in caplog.records if "task store" in record.message]
+
+    refuse = "CREATE TRIGGER t BEFORE INSERT ON tasks BEGIN SELECT RAISE(ABORT, 'no room'); END"
+    async with talking(workshop.server(), store=tmp_path / "tasks.db") as (_, tasks):
+        run_sql(tmp_path / "tasks.db", refuse)
+        for _ in range(3):
+            await error_of(tasks.start("quick"))
+        await anyio.sleep(3.2)  # Reading works all the while.
+        assert log() == ["ERROR"]
+        run_sql(tmp_path / "tasks.db", "DROP TRIGGER t")
+        await until(lambda: log() == ["ERROR", "WARNING"])
+        run_sql(tmp_path / "tasks.db", refuse)
+        await error_of(tasks.start("quick"))
+        assert log() == ["ERROR", "WARNING", "ERROR"]
+
+
 async def test_expiry_gives_the_disk_space_back(workshop, tmp_path):
     def size():
         return sum(path.stat().st_size for path in tmp_path.glob("tasks.db*"))

@@ -4,15 +4,15 @@ import hashlib
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-import platformdirs
 from pydantic import SecretStr
 
+from mcp_ext_plugins._files import data_folder
 from mcp_ext_plugins.tasks.stores.base import Store, StoreError
 from mcp_ext_plugins.tasks.stores.sqlite import open_sqlite
 
 
 def default_folder() -> Path:
-    return platformdirs.user_data_path("mcp-ext", appauthor=False) / "tasks"
+    return data_folder() / "tasks"
 
 
 def name_of(target_id: str) -> str:

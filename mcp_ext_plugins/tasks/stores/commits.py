@@ -41,7 +41,7 @@ class Commits:
         self._wanted = asyncio.Event()
         self._writer = asyncio.create_task(self._write())
         self._is_disk_quick = False
-        self.wants_checkpoint = False
+        self._wants_checkpoint = False
 
     def submit(self, statements: Callable[[], Value]) -> "asyncio.Future[Value]":
         """`statements` may raise an error of its own, but only before it has written anything."""
@@ -49,6 +49,10 @@ class Commits:
         self._waiting.append((statements, future))
         self._wanted.set()
         return future
+
+    def empty_the_log(self) -> None:
+        """Do so after the next commit, which lets the files shrink."""
+        self._wants_checkpoint = True
 
     def close(self) -> None:
         self._writer.cancel()
@@ -71,7 +75,7 @@ class Commits:
             await once_unlocked(lambda: connection.execute("BEGIN IMMEDIATE"))
             count = min(len(self._waiting), _BATCH)
             outcomes = [_outcome_of(self._waiting[index][0]) for index in range(count)]
-            if count == 1 and self._is_disk_quick and not self.wants_checkpoint:
+            if count == 1 and self._is_disk_quick and not self._wants_checkpoint:
                 self._commit()
             else:
                 await self._writer.get_loop().run_in_executor(self._thread, self._commit)
@@ -85,8 +89,8 @@ class Commits:
         start = time.perf_counter()
         self._connection.commit()
         self._is_disk_quick = time.perf_counter() - start < _QUICK_SYNC
-        if self.wants_checkpoint:
-            self.wants_checkpoint = False
+        if self._wants_checkpoint:
+            self._wants_checkpoint = False
             with suppress(sqlite3.Error):  # The writes are safe in the log.
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 

@@ -27,7 +27,8 @@ from mcp_ext_plugins.tasks.task import Task, now
 
 logger = logging.getLogger("mcp_ext.tasks")
 
-SCHEMA_NAME = "mcp_ext_tasks"
+_SCHEMA_NAME = "mcp_ext_tasks"
+_POOL_NAME = "mcp-ext-tasks"
 _HEARTBEAT = 1.0
 _STALLED = 5.0
 _TIMEOUT = 5
@@ -39,6 +40,18 @@ _BEAT = (
     "INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (%s)"
     " ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()"
 )
+
+
+class _Connection(psycopg.AsyncConnection[Any]):
+    """Tells our connections from those of the target, which may use psycopg too."""
+
+
+def _is_about_others(record: logging.LogRecord) -> bool:
+    """psycopg warns of each lost connection and each attempt at a new one, where the runner reports the outage once."""
+    is_ours = any(isinstance(subject, _Connection) or subject == _POOL_NAME for subject in record.args or ())
+    if is_ours:
+        logger.debug("%s", record.getMessage())
+    return not is_ours
 
 
 @contextmanager
@@ -58,7 +71,7 @@ async def open_postgresql(url: str) -> AsyncIterator[Store]:
         given: dict[str, Any] = conninfo_to_dict(url)
     except psycopg.Error:  # Its message would quote the password.
         raise StoreError("The store is no valid URL. Write postgresql://user:password@host/database") from None
-    session = f"{_SESSION} {given.get('options', '')} -c search_path={SCHEMA_NAME}"
+    session = f"{_SESSION} {given.get('options', '')} -c search_path={_SCHEMA_NAME}"
     address = make_conninfo("", **(_CONNECTION | given | {"options": session}))
     try:
         async with await psycopg.AsyncConnection.connect(address) as connection:
@@ -68,19 +81,21 @@ async def open_postgresql(url: str) -> AsyncIterator[Store]:
         raise StoreError(f"The task store cannot be opened: {reason}. Check the URL, and PostgreSQL") from None
     # The pool's pauses between attempts double until it gives up, and would soon outlast the outage.
     options: dict[str, Any] = {"min_size": 1, "max_size": 8, "timeout": _TIMEOUT, "reconnect_timeout": 1}
-    pool = AsyncConnectionPool(address, open=False, kwargs={"autocommit": True}, **options)
+    options |= {"name": _POOL_NAME, "connection_class": _Connection, "kwargs": {"autocommit": True}}
+    logging.getLogger("psycopg.pool").addFilter(_is_about_others)
+    pool = AsyncConnectionPool(address, open=False, **options)
     async with pool, App(connector=PsycopgConnector()).open_async(pool) as app:
         yield PostgresqlStore(address, pool, app)
 
 
 async def _prepare(connection: psycopg.AsyncConnection[Any]) -> None:
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [SCHEMA_NAME])
-    tables = await connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [SCHEMA_NAME])
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [_SCHEMA_NAME])
+    tables = await connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [_SCHEMA_NAME])
     if await tables.fetchall():
         [(found,)] = await (await connection.execute("SELECT version FROM store_format")).fetchall()
         return base.check_format(found)
     if await (await connection.execute("SELECT current_schema()")).fetchall() == [(None,)]:
-        await connection.execute(f"CREATE SCHEMA {SCHEMA_NAME}")
+        await connection.execute(f"CREATE SCHEMA {_SCHEMA_NAME}")
     stamp = f"CREATE TABLE store_format AS SELECT {base.FORMAT} AS version"
     for statement in (SchemaManager.get_schema(), *base.SCHEMA, stamp):
         await connection.execute(statement)

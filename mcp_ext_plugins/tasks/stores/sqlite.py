@@ -14,6 +14,14 @@ from mcp_ext_plugins.tasks.stores.commits import LOCK_TIMEOUT, Commits, Value, o
 from mcp_ext_plugins.tasks.task import Task, now
 
 _APPLICATION_ID = int.from_bytes(b"MCPt")
+# A sync takes twice as long while the log grows, so a short log that is soon written over is the quickest.
+_SETTINGS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "wal_autocheckpoint=256",
+    f"journal_size_limit={2**23}",
+)
 _QUEUE_INDEX = "CREATE INDEX queued_tasks ON tasks (queue, id) WHERE stage='queued'"
 _EXPIRED = "SELECT id FROM tasks WHERE expires <= ? LIMIT 500"
 _ADVICE = {
@@ -62,7 +70,7 @@ def _prepare(connection: sqlite3.Connection) -> None:
     is_new = _is_new(connection)
     if is_new:
         connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
-    for setting in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", f"journal_size_limit={2**23}"):
+    for setting in _SETTINGS:
         connection.execute(f"PRAGMA {setting}").fetchall()
     if is_new:
         with connection:
@@ -100,6 +108,7 @@ class SqliteStore(Store):
         self._writer = writer
         self._commits = commits
         self._runners = runners
+        self._has_freed_pages = False
 
     @asynccontextmanager
     async def as_runner(self) -> AsyncIterator[str]:
@@ -150,11 +159,14 @@ class SqliteStore(Store):
             # Python steps a statement that has no columns only once, and each step frees one page.
             for _ in range(self._writer.execute("PRAGMA freelist_count").fetchall()[0][0]):
                 self._writer.execute("PRAGMA incremental_vacuum(1)").close()
-            self._commits.wants_checkpoint = True
 
-        cutoff = now()
+        cutoff, has_freed_pages = now(), False
         while await self._read(_EXPIRED, cutoff):
             await self._write(remove)
+            has_freed_pages = True
+        if self._has_freed_pages and not has_freed_pages:  # Not while tasks keep expiring: the log would always grow.
+            await self._write(self._commits.empty_the_log)
+        self._has_freed_pages = has_freed_pages
 
     async def _write(self, statements: Callable[[], Value]) -> Value:
         try:
