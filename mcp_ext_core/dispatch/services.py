@@ -6,14 +6,12 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
-from mcp.server.connection import Connection
-from mcp.server.runner import ServerRunner, modern_error_data
-from mcp.shared.inbound import InboundModernRoute, classify_inbound_request
 from mcp.shared.jsonrpc_dispatcher import progress_token_from_params
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, METHOD_NOT_FOUND, PROTOCOL_VERSION_META_KEY
 from mcp_types.version import LATEST_MODERN_VERSION
 
 from mcp_ext_core import sdk
+from mcp_ext_core.dispatch.alone import answer_alone
 from mcp_ext_core.dispatch.exchange import Exchange, SendNotification, SendRequest
 from mcp_ext_core.dispatch.paging import pages
 from mcp_ext_core.dispatch.patience import Patience, at_least, current_patience
@@ -91,9 +89,6 @@ class HostServices:
             raise HostError(" ".join([*complaints, fix]))
         return True
 
-    async def tool_names(self) -> set[str] | None:
-        return await self._run.known_tools()
-
     async def task_support(self) -> dict[str, str]:
         """The target's tools that their author marked as tasks, each as `"optional"` or `"required"`."""
         return await self._run.backend.task_support()
@@ -134,19 +129,8 @@ class HostServices:
 async def _call(
     server: "HostedServer", method: str, params: Mapping[str, Any], notify: SendNotification, ask: SendRequest | None
 ) -> dict[str, Any]:
-    route = classify_inbound_request({"method": method, "params": params})
-    if not isinstance(route, InboundModernRoute):
-        raise MCPError(route.code, route.message, route.data)
-    connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
     exchange = Exchange("mcp-ext", notify, progress_token_from_params(params), ask=ask)
-    try:
-        return await ServerRunner(server, connection, server.state).on_request(exchange, method, params)
-    except MCPError:
-        raise
-    except Exception as error:
-        raise MCPError.from_error_data(modern_error_data(error)) from None
-    finally:
-        await sdk.close_connection(connection)
+    return await answer_alone(server, server.state, exchange, method, params)
 
 
 async def _listed_by(server: "HostedServer") -> set[str]:
