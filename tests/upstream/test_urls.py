@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import logging
 import socket
 import ssl
 import subprocess
@@ -133,6 +134,14 @@ async def test_the_credentials_and_query_of_a_url_and_a_large_argument_arrive_as
     heard = stage.heard("tools/call", arguments={"text": "é" * 1_000_000})
     assert heard["path"] == "/mcp?key=a%2Fb+c"
     assert base64.b64decode(heard["headers"]["authorization"].removeprefix("Basic ")) == b"ada:p@ss"
+
+
+async def test_a_key_in_the_url_reaches_no_log(site, caplog):
+    caplog.set_level(logging.INFO)  # As constructing an MCPServer does.
+    async with connect(Host(f"{site.url}?key=s3cret")) as client:
+        await client.call_tool("run")
+    assert caplog.text
+    assert "s3cret" not in caplog.text
 
 
 async def test_a_redirect_is_followed_only_within_the_origin():

@@ -1,12 +1,15 @@
 """The HTTP client for a URL."""
 
+import logging
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from urllib.request import getproxies
 
 import httpx2
+import msgspec
 
 from mcp_ext_core.backends.upstream.options import Upstream
 
@@ -14,15 +17,44 @@ _CONNECT_TIMEOUT = 30.0
 _KEEPALIVE = 2.0
 """Less than servers allow: a call that crosses the closing of its connection fails, and is not repeated."""
 
+_is_sending = ContextVar("mcp_ext_is_sending", default=False)
+
 Hook = Callable[[httpx2.Response], Awaitable[None]]
 
 
 def http_client(upstream: Upstream, limit: int, tls: ssl.SSLContext, on_response: Hook | None) -> httpx2.AsyncClient:
     """Only the configured headers and credentials are sent: nothing of our own client's request is."""
     hooks: list[Hook] = [partial(_limit_body, limit), *([on_response] if on_response else [])]
-    return httpx2.AsyncClient(
-        headers=upstream.headers, auth=upstream.auth, event_hooks={"response": hooks}, **_route(tls)
-    )
+    logging.getLogger("httpx2").addFilter(_is_not_ours)
+    return _Client(headers=upstream.headers, auth=upstream.auth, event_hooks={"response": hooks}, **_route(tls))
+
+
+class _Client(httpx2.AsyncClient):
+    def build_request(self, method: str, url: httpx2.URL | str, **given: Any) -> httpx2.Request:
+        """The SDK's posts need little of what httpx2 merges and checks for each, and `json` is slow on long text."""
+        if given.keys() != {"json", "headers", "extensions"}:
+            return super().build_request(method, url, **given)
+        url, body = httpx2.URL(url), msgspec.json.encode(given["json"])
+        own = {name.lower(): value for name, value in given["headers"].items()}
+        headers = {"host": url.netloc.decode(), **dict(self.headers.items()), **own, "content-length": str(len(body))}
+        stream, extensions = httpx2.ByteStream(body), given["extensions"]
+        request = httpx2.Request(
+            method, url, headers=headers, cookies=self.cookies, stream=stream, extensions=extensions
+        )
+        request.read()
+        return request
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """httpx2 would log the URL, and so a key in it, at the level that any `MCPServer` in this process turns on."""
+        previous = _is_sending.set(True)
+        try:
+            return await super().send(request, **options)
+        finally:
+            _is_sending.reset(previous)
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    return not _is_sending.get()
 
 
 def _route(tls: ssl.SSLContext) -> dict[str, Any]:
