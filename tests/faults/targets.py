@@ -4,7 +4,6 @@ import asyncio
 import base64
 import codecs
 import json
-import math
 import re
 import tempfile
 import time
@@ -55,6 +54,7 @@ def target(*seeds):
     b'\x01\xef\xbb\xbf{"jsonrpc":"2.0","id":"a","result":{}}\n{"jsonrpc":"2.0","id":null,"method":"notifications/x"}',
     b'\x40{"jsonrpc":"2.0","id":2,"error":{"code":1,"message":"m","data":NaN}}\n' + b"[" * 700,
     b'\x09{"jsonrpc":"2.0","id":"\\ud83d\\ude00","method":"ping","params":{"a":"\\ud800"}}',
+    b'\x09{"jsonrpc":"2.0","id":1,"method":"x","params":{"a":[-1e999]}}',
 )
 def framing():
     """The first byte is the size of the chunks in which the rest arrives."""
@@ -86,7 +86,7 @@ def framing():
             except wire.MalformedError as error:
                 json.loads(wire.encode(error.reply))
             else:
-                given, passed_on = json.loads(line, parse_float=_finite), json.loads(encoded := wire.encode(message))
+                given, passed_on = json.loads(line), json.loads(encoded := wire.encode(message))
                 assert b"\n" not in encoded
                 assert all(passed_on[key] == given[key] for key in passed_on.keys() - {"error"})
 
@@ -210,11 +210,6 @@ def authorization():
         http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost")
         with portal.wrap_async_context_manager(app.lifespan()):
             yield lambda data: portal.call(ask, sum(data[:1]) % 6, data[1:])
-
-
-def _finite(text):
-    """As in JavaScript, a number that no float can hold is passed on as null."""
-    return number if math.isfinite(number := float(text)) else None
 
 
 def _json_object(data):

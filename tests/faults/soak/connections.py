@@ -55,6 +55,8 @@ class Client:
         self.name, self.version, self.fail = name, version, fail
         self.pending = {}
         self.cancelled = set()
+        self.askable = set()
+        """The tags of its calls that ask, and of the tasks that it follows."""
 
     async def connect(self):
         """Be ready to send."""
@@ -69,7 +71,7 @@ class Client:
         return reply
 
     def answer_to(self, question):
-        if not (tag := question["params"]["message"]).startswith(f"{self.principal}/"):
+        if (tag := question["params"]["message"]) not in self.askable:
             self.fail(f"{self.name} put another's question", (self.principal, question))
         return {"action": "accept", "content": {"word": tag}}
 

@@ -16,6 +16,8 @@ from tests.faults.upstream import LEGACY, MODERN
 VISITORS = 12
 """For each transport and era."""
 _VISIT = 2000
+_RUN_UP = 150
+"""However short the round, this many requests go at full speed before each fault, and after its start."""
 _GROWTH_MEGABYTES = 10
 _KEPT_DESCRIPTORS = 8
 """For pooled connections to PostgreSQL."""
@@ -63,7 +65,7 @@ class Soak:
         return Http(HTTP, version, self._judge.fail, self._deployment.port, principal)
 
     async def _round(self, until):
-        self._is_busy, self._enough = True, until
+        self._is_busy = True
         async with asyncio.TaskGroup() as group:
             for _ in range(VISITORS):
                 for client in self._pipes:
@@ -82,7 +84,9 @@ class Soak:
         faults += [deployment.kill_remote, self._kill_worker_at_work, deployment.crash_database]
         self._chance.shuffle(faults)
         for step, fault in enumerate([*faults, None], 1):
-            while self.traffic.sent < first + (until - first) * step // (len(faults) + 1):  # noqa: ASYNC110
+            due = max(first + (until - first) * step // (len(faults) + 1), self.traffic.sent + _RUN_UP)
+            self._enough = max(until, due + _RUN_UP)
+            while self.traffic.sent < due:  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
             if fault:
                 await fault()
@@ -102,7 +106,7 @@ class Soak:
             if not self._is_busy:
                 return
             await self.traffic.act(client)
-            if self.traffic.sent > self._enough:  # A short round's faults outlast its requests.
+            if self.traffic.sent > self._enough:
                 await asyncio.sleep(0.15)
 
     async def _visit_http(self, version):

@@ -179,6 +179,7 @@ class Traffic:
             case None:
                 self._judge.fail("A task was lost", reply)
             case {"status": "working" | "input_required"} as found:
+                client.askable.add(task.params["arguments"]["tag"])
                 await self._signal(client, found, task.is_unwanted)
                 self.open_tasks.append(task)
             case {"status": status} as found:
@@ -214,6 +215,8 @@ class Traffic:
         # An older upstream's questions come as rounds of any tool call, and one that never ends cannot be seen through.
         avoids_rounds = is_cancelled and variant == COMMAND and STDIO_VERSIONS.get(client.name) == MODERN
         params = {"name": tool, "arguments": {"tag": f"{client.principal}/{variant}/é{next(self._tags)}", **arguments}}
+        if "asks" in arguments:
+            client.askable.add(params["arguments"]["tag"])
         return self._start(client, "com.example/call" if avoids_rounds else "tools/call", params, variant)
 
     async def _see_through(self, client, exchange, since):
