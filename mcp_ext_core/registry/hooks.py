@@ -1,4 +1,4 @@
-"""The pluggy hooks. They carry start-up decisions; their calls are synchronous, so none is on a request's path."""
+"""The pluggy hooks. Their calls are synchronous, so the host uses them for start-up decisions only."""
 
 import inspect
 from collections.abc import Mapping, Sequence
