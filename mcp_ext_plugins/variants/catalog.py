@@ -23,7 +23,7 @@ class Offer:
     def __init__(self, faces: Sequence[Face], has_more: bool) -> None:
         self.faces = {face.id: face for face in faces}
         self.default = faces[0] if faces else None
-        self.first_view = next((face for face in faces if face.is_view), None)
+        self.first_on_main = next((face for face in faces if face.uses_main), None)
         self._has_more = has_more
 
     def select(self, requested: object) -> Face:

@@ -32,7 +32,7 @@ class Face:
         self.id = variant.id
         self.variant = variant
         self.backend = backend
-        self.is_view = variant.target is None
+        self.uses_main = variant.target is None
         self.is_scoped = bool(variant.scopes)
         self._lists = lists
         self._edits_tools = bool(variant.tools is not None or variant.hide_tools or variant.descriptions)
@@ -55,7 +55,7 @@ class Face:
         """Results are edited in place, which spares them a second validation."""
         if self._edits_tools and ctx.method == "tools/call" and not self.variant.has_tool(_tool_of(ctx)):
             raise unknown("tool", _tool_of(ctx), self.id)
-        answer = call_next if self.is_view else self.backend.answer
+        answer = call_next if self.uses_main else self.backend.answer
         token = _active.set(self.id)
         try:
             result = await (self._list(ctx, answer) if ctx.method in LISTS else answer(ctx))

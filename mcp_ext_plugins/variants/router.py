@@ -53,7 +53,7 @@ class Router:
         if method not in capabilities.NEEDS and self._is_for_the_host(method):
             if requested is not None:
                 visit.offer.select(requested)
-            return await call_next(_marked(ctx, visit, visit.offer.first_view))
+            return await call_next(_marked(ctx, visit, visit.offer.first_on_main))
         if method == _UNSUBSCRIBE and requested is None:
             requested = next((face.id for face in visit.subscribers((ctx.params or {})["uri"])), None)
         face = visit.offer.select(requested)
@@ -100,7 +100,7 @@ class Router:
     async def _notification(self, ctx: Context, call_next: CallNext, visit: Visit, requested: object) -> Any:
         offer = visit.offer
         if self._is_for_the_host(ctx.method):
-            await call_next(_marked(ctx, visit, offer.first_view))
+            await call_next(_marked(ctx, visit, offer.first_on_main))
             if ctx.method == "notifications/initialized" and visit.is_session and offer.default:
                 await visit.join(_marked(ctx, visit, offer.default), offer.default)
             return None

@@ -23,7 +23,7 @@ class Variant(BaseModel):
     id: str = Field(min_length=1)
     description: str
     target: Upstream | object = Field(default=None, repr=False)
-    """Whatever `Host` serves. Without one, the variant is a view of the main target."""
+    """Whatever `Host` serves. Without one, the main target answers."""
     hints: dict[str, str] = {}
     status: Status = "stable"
     deprecation: Deprecation | None = None

@@ -47,7 +47,7 @@ class Visit:
         if "logging" in face.backend.capabilities(ctx.protocol_version):
             with suppress(MCPError):  # A backend may keep one level for all, so it sends everything and we filter.
                 await face.backend.ask(ctx, "logging/setLevel", {"level": "debug"})
-        if not face.is_view:
+        if not face.uses_main:
             self._background.start(face.backend.ask(ctx, "notifications/initialized"))
 
     async def subscribe(self, ctx: Context, face: Face, uris: Collection[str]) -> None:
