@@ -14,7 +14,7 @@ from mcp_ext_core.extension.context import Context
 from mcp_ext_core.extension.options import explain
 from mcp_ext_core.log import logger
 
-_MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
+MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 
 class Finished(dict[str, Any]):
@@ -30,7 +30,7 @@ def fit_to_era(server: Server[Any], ctx: Context, result: HandlerResult) -> dict
         if isinstance(meta := fitted.get("_meta") or {}, dict) and SERVER_INFO_META_KEY not in meta:
             fitted["_meta"] = {**meta, SERVER_INFO_META_KEY: server.server_info_stamp}
     elif (ctx.method, ctx.protocol_version) in SERVER_RESULTS:
-        for field in _MODERN_FIELDS:
+        for field in MODERN_FIELDS:
             fitted.pop(field, None)
     return fitted
 

@@ -149,9 +149,8 @@ class HostedServer(Server[Any]):
         if self._guards_calls and ctx.method == "tools/call" and hash_in(ctx) and passes_gate(self, self._answers, ctx):
             ctx = await by_listed_name(ctx, partial(self.dispatch, call_next=self._handle, from_the_front=False))
         fronts, watchers, chain = self._traced_chains if (traced := is_traced(ctx)) else self._chains
-        if (outer := (fronts if from_the_front else watchers)[ctx]) and ctx.method == "tools/call":
-            call_next = partial(self._call_tool, call_next)
-        call: Next = partial(self._answer, chain, call_next)
+        outer = (fronts if from_the_front else watchers)[ctx]
+        call: Next = partial(self._answer, chain, call_next, ctx.method if outer else None)
         for middleware in reversed(self.backend.server.middleware):
             if traced or type(middleware) is not sdk.OpenTelemetryMiddleware:
                 call = partial(call_middleware, middleware, call)
@@ -164,16 +163,14 @@ class HostedServer(Server[Any]):
         finally:
             self.notifications_running -= is_notification
 
-    def _call_tool(self, runners: Next, ctx: Context) -> Awaitable[HandlerResult]:
-        return self._handle(ctx) if ctx.method == "tools/call" else runners(ctx)  # Middleware may change the method.
-
-    def _answer(self, chain: Chain, handle: Next, ctx: Context) -> Awaitable[HandlerResult]:
+    def _answer(self, chain: Chain, handle: Next, gated: str | None, ctx: Context) -> Awaitable[HandlerResult]:
+        """`gated` is the method that has already passed the gate. The target's middleware may have changed it since."""
         interceptors = chain[ctx]
         if self.backend.relays and not self._own.serves(ctx):
             return self._intercept(interceptors, self.backend.relay, ctx)
-        if not interceptors:
-            return handle(ctx)
-        return self._intercept(interceptors, self._handle if ctx.method == "tools/call" else handle, ctx)
+        if ctx.method == "tools/call" and (interceptors or gated == ctx.method):
+            handle = self._handle
+        return self._intercept(interceptors, handle, ctx) if interceptors else handle(ctx)
 
     async def _intercept(self, interceptors: Sequence[Interceptor], end: Next, ctx: Context) -> HandlerResult:
         """Interceptors may answer without the runner, so its checks before and after are ours to do."""

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypeVar, get_args
 
 from mcp_types.methods import MONOLITH_NOTIFICATIONS, MONOLITH_REQUESTS
@@ -107,10 +108,7 @@ def marked(extension: object, kind: type[Mark]) -> Iterator[tuple[Mark, Callable
     """Each mark with its bound function, in order of definition. An override keeps the marks that it inherits."""
     marks: dict[str, tuple[Handles | Intercepts, ...]] = {}
     for cls in reversed(type(extension).__mro__):
-        for name, value in vars(cls).items():
-            function = value.__func__ if isinstance(value, staticmethod | classmethod) else value
-            if inspect.isfunction(function) and hasattr(function, _MARKS):
-                marks[name] = getattr(function, _MARKS)
+        marks |= _marks_defined_in(cls)
     for name, found in marks.items():
         for mark in found:
             if isinstance(mark, kind):
@@ -118,3 +116,13 @@ def marked(extension: object, kind: type[Mark]) -> Iterator[tuple[Mark, Callable
                 if isinstance(mark, Intercepts) and mark.tools:
                     function = OnTools(frozenset(mark.tools(extension)), function)
                 yield mark, function
+
+
+@lru_cache  # All extensions share pydantic's large base class.
+def _marks_defined_in(cls: type) -> dict[str, tuple[Handles | Intercepts, ...]]:
+    marks = {}
+    for name, value in vars(cls).items():
+        function = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+        if inspect.isfunction(function) and hasattr(function, _MARKS):
+            marks[name] = getattr(function, _MARKS)
+    return marks

@@ -13,10 +13,10 @@ from mcp_ext_core import sdk
 from mcp_ext_core.backends.upstream.callers import Caller
 from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.backends.upstream.old_upstream import RESOURCE_NOT_FOUND
+from mcp_ext_core.dispatch.results import MODERN_FIELDS
 from mcp_ext_core.extension.context import Context
 
 _MAX_ROUNDS = 100
-_MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 
 def server_info(link: Link) -> dict[str, Any]:
@@ -68,7 +68,7 @@ async def _ask(ctx: Context, question: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _older(result: Mapping[str, Any]) -> dict[str, Any]:
-    older = {key: value for key, value in result.items() if key not in _MODERN_FIELDS}
+    older = {key: value for key, value in result.items() if key not in MODERN_FIELDS}
     if isinstance(meta := older.pop("_meta", None), dict) and meta.keys() - {types.SERVER_INFO_META_KEY}:
         older["_meta"] = {key: value for key, value in meta.items() if key != types.SERVER_INFO_META_KEY}
     return older
