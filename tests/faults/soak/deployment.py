@@ -44,6 +44,7 @@ max_running = 2  # So few that tasks queue, and the workers get some.
 
 [extensions."io.modelcontextprotocol/oauth-client-credentials"]
 resource = "${{RESOURCE}}"
+token_lifetime = "1d"
 clients = [{", ".join(f'{{ id = "{name}", secret = "{SECRET}" }}' for name in PRINCIPALS)}]
 
 [extensions."io.modelcontextprotocol/server-variants"]

@@ -21,7 +21,8 @@ _RUN_UP = 150
 _GROWTH_MEGABYTES = 10
 _KEPT_DESCRIPTORS = 8
 """For pooled connections to PostgreSQL."""
-_DESCRIPTORS_OF_A_CHILD = 4
+_PIPES = 4
+"""For each child."""
 _CHILDREN_AT_REST = {MODERN: 1 + len(PRINCIPALS), LEGACY: 2 + len(PRINCIPALS), None: 0}
 """By the stdio client's version. Its host keeps a command for it, and one for each owner of tasks that it took over."""
 
@@ -149,8 +150,7 @@ class Soak:
                 name: (at_start[name], now)
                 for name, now in self._deployment.usage().items()
                 if now.children > _CHILDREN_AT_REST[STDIO_VERSIONS.get(name)]
-                or now.descriptors
-                > at_start[name].descriptors + _KEPT_DESCRIPTORS + _DESCRIPTORS_OF_A_CHILD * now.children
+                or now.descriptors - at_start[name].descriptors > _KEPT_DESCRIPTORS + _PIPES * now.children
             }
 
         self._judge.require(not (held := await _once_none(excess)), "Descriptors or children are held at rest", held)
