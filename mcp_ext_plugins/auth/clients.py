@@ -3,6 +3,7 @@
 import base64
 import hmac
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,18 +16,19 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from mcp_ext_plugins._files import read_text
 from mcp_ext_plugins.auth import keys
 from mcp_ext_plugins.auth.errors import RefusedError
-from mcp_ext_plugins.auth.options import LongSecret, Name, Options, Scopes, SecureUrl
+from mcp_ext_plugins.auth.options import Name, Options, Scopes, Secret, SecureUrl
 
 METHODS = ("client_secret_basic", "client_secret_post", "private_key_jwt")
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 _REQUIRED = ("iss", "sub", "aud")
 _LONGEST_ASSERTION = 60 * 60 + 60
+_UNGUESSABLE = 32
+_GUESSES_A_MINUTE = 60
 
 
 class KnownClient(Options):
     id: Name
-    secret: LongSecret | None = None
-    """Its length is the defence against guessing that RFC 6749 demands. A limit on tries would lock clients out."""
+    secret: Secret | None = None
     public_key: Path | None = None
     """A PEM file, for `private_key_jwt`."""
     jwks: SecureUrl | None = None
@@ -35,6 +37,7 @@ class KnownClient(Options):
     """The most that its tokens may carry."""
 
     _keys: keys.Key | keys.KeySet | None = PrivateAttr(None)
+    _wrong_guesses: deque[float] = PrivateAttr(default_factory=lambda: deque(maxlen=_GUESSES_A_MINUTE))
 
     @model_validator(mode="after")
     def _read_keys(self) -> Self:
@@ -49,7 +52,17 @@ class KnownClient(Options):
         return self.scopes is None or scope in self.scopes
 
     def has_secret(self, secret: str) -> bool:
-        return self.secret is not None and hmac.compare_digest(self.secret.get_secret_value().encode(), secret.encode())
+        """RFC 6749 demands a defence against guessing. Long secrets have no limit, which could lock a client out."""
+        guesses, now = self._wrong_guesses, time.monotonic()
+        if len(guesses) == guesses.maxlen and now - guesses[0] < 60:
+            fix = f"Try again in a minute, or give it a secret of {_UNGUESSABLE} characters or more"
+            raise RefusedError("temporarily_unavailable", f"Too many wrong secrets came for this client. {fix}")
+        if self.secret is None:
+            return False
+        is_right = hmac.compare_digest(self.secret.get_secret_value().encode(), secret.encode())
+        if not is_right and len(self.secret) < _UNGUESSABLE:
+            guesses.append(now)
+        return is_right
 
     async def has_signed(self, assertion: str, audiences: Sequence[str]) -> bool:
         """RFC 7523, section 3. With several audiences, another of them could pass the assertion on to us."""
@@ -113,4 +126,4 @@ def _basic_pairs(encoded: str) -> list[tuple[str, str]]:
         who, _, secret = base64.b64decode(encoded).decode().partition(":")
     except ValueError:
         return []
-    return [(unquote_plus(who), unquote_plus(secret)), (who, secret)]
+    return list({(unquote_plus(who), unquote_plus(secret)), (who, secret)})

@@ -40,7 +40,7 @@ def host_with(folder, **changes):
         ({"issuers": '[{ issuer = "https://idp.example.com", tenant = "a" }]'}, "Did you mean 'tenants'"),
         ({"clients": None}, "clients"),
         ({"clients": '[{ id = "a" }]'}, "exactly one of"),
-        ({"clients": f'[{{ id = "a", secret = "hush{" " * 32}" }}]'}, "secret: it needs 32 characters"),
+        ({"clients": '[{ id = "a", secret = " " }]'}, "secret"),
         ({"clients": '[{ id = "a", secret = "${NOT_SET}" }]'}, "NOT_SET is not set"),
         ({"clients": f'[{{ id = "a", secret = "{KEY}" }}, {{ id = "a", secret = "{KEY}!" }}]'}, "same id"),
         ({"clients": '[{ id = "a", public_key = "missing.pem" }]'}, "cannot read"),

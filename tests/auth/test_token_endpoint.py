@@ -222,3 +222,13 @@ def test_a_client_can_prove_who_it_is_with_a_private_key(provider, keyed):
 def test_a_faulty_client_assertion_is_refused(keyed, changes):
     url, keys = keyed
     assert sign_in_with(url, "ES256", keys["ES256"], "ES256", **changes) == 401
+
+
+def test_a_short_secret_cannot_be_guessed_at_speed_and_a_long_one_cannot_be_locked_out():
+    secrets = {"short": "hush", "long": KEY}
+    with protected(machines(*({"id": id_, "secret": key} for id_, key in secrets.items()), resource=RESOURCE)) as url:
+        for client in secrets.items():
+            assert ask_for_token(url, client).status_code == 200
+            assert {ask_for_token(url, (client[0], str(guess))).status_code for guess in range(60)} == {401}
+        assert refusal(ask_for_token(url, ("short", "hush"))) == (503, "temporarily_unavailable")
+        assert ask_for_token(url, ("long", KEY)).status_code == 200
