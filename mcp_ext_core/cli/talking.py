@@ -1,9 +1,6 @@
 """The client's side of `inspect` and `call`."""
 
-import logging
 import os
-import re
-import shlex
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -13,11 +10,13 @@ from mcp import ConnectionClosedError, MCPError
 from mcp.client.oauth import OAuthError
 
 from mcp_ext_core import sdk
+from mcp_ext_core.backends.targets import upstream_for
 from mcp_ext_core.cli.client_options import Assignment, halves_with
 from mcp_ext_core.cli.output import compact, print_text, stray_output_to_stderr
 from mcp_ext_core.client import Client, connect
 from mcp_ext_core.errors import HostError, describe
 from mcp_ext_core.log import log_to_stderr, logger
+from mcp_ext_core.registry.config import Config
 
 
 def talk(
@@ -34,7 +33,6 @@ def talk(
 
     log_to_stderr()
     if not os.environ.get("MCP_EXT_DEBUG"):
-        logging.getLogger("mcp.client.stdio").addFilter(_without_traceback)
         warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
     try:
         with stray_output_to_stderr():
@@ -48,15 +46,9 @@ def talk(
         if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
             data = f" ({compact(error.data)})" if error.data else ""
             raise HostError(f"The server answered {error.code}: {error.message}{data}") from error
-        # Arguments, and a URL's user and query, may hold secrets.
-        name = re.sub(r"(?<=//)[^/]*@|\?.*", "", target) if isinstance(target, str) else shlex.quote(target[0])
+        # An upstream's name leaves out what looks like a secret, but any argument may be one.
+        name = upstream_for(target if isinstance(target, str) else target[:1], Config()) or target
         raise HostError(f"No answer from {name}: {describe(error)}. Check that it serves MCP.") from error
-
-
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """The SDK logs one for each line of a server's banner."""
-    record.exc_info = None
-    return True
 
 
 async def advertised(client: Client) -> dict[str, Any]:
