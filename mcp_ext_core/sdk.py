@@ -28,6 +28,7 @@ from mcp.server.runner import _serve_legacy_stream as serve_legacy_stream
 from mcp.shared._middleware import SendMiddleware, dump_payload, dump_result, progress_params, send_through
 from mcp.shared._middleware import _remove_default_nulls as remove_default_nulls
 from mcp.shared._otel import extract_trace_context
+from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.dispatcher import DispatchContext
 from mcp_types import METHOD_NOT_FOUND, ErrorData
 
@@ -38,6 +39,7 @@ __all__ = [
     "DeclaredBinding",
     "Layer",
     "OpenTelemetryMiddleware",
+    "PerRequestError",
     "ProvidedResources",
     "StaticResources",
     "WithoutRequests",

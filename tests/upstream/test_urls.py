@@ -15,7 +15,7 @@ from starlette.routing import Router
 from mcp_ext_core import Host, HostError, Upstream, connect
 from tests.support.hosts import calculator, config_file, listening
 from tests.support.processes import LOOPBACK, require_program
-from tests.upstream.stage import call, over_http, seen, serving, subscribe, take
+from tests.upstream.stage import ASKABLE, call, converse, elicit, over_http, seen, serving, subscribe, take
 from tests.upstream.web import on_http
 
 
@@ -88,6 +88,14 @@ def test_any_other_failure_is_named_and_not_repeated_and_the_session_stays(site,
     assert error["code"] == code
     assert message in error["message"]
     assert seen(client)["by"] == session
+
+
+def test_a_call_whose_answer_the_network_loses_fails_without_a_traceback(site, mode, caplog):
+    site.loses_answers = True
+    with serving(site.url) as url, over_http(url, mode, capabilities=ASKABLE) as client:
+        assert converse(client, *call(elicit("Sure?")))[0]["error"]["code"] == -32603
+    assert "RemoteProtocolError" in caplog.text
+    assert "Traceback" not in caplog.text
 
 
 def test_an_event_over_the_limit_fails_its_call(client):

@@ -24,6 +24,7 @@ class Site(ThreadingHTTPServer):
         self.sessionless = Puppet(era, folder, "web")
         self.sessions = {}
         self.keeps_sessions = True
+        self.loses_answers = False
         self.lost_session_status = 404
         self.next_responses = []
         """A status, a body and whether to compress it, or None to hang up, for each of the next calls."""
@@ -46,6 +47,8 @@ class Handler(BaseHTTPRequestHandler):
         site, message = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if message.get("method") == "tools/call" and site.next_responses:
             return (response := site.next_responses.pop(0)) and self._respond(*response)
+        if "result" in message and site.loses_answers:
+            return None
         session_id = self.headers["Mcp-Session-Id"]
         if not site.keeps_sessions:
             site.sessions.clear()

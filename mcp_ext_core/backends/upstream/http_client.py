@@ -11,7 +11,9 @@ from urllib.request import getproxies
 import httpx2
 import msgspec
 
+from mcp_ext_core import sdk
 from mcp_ext_core.backends.upstream.options import Upstream
+from mcp_ext_core.errors import describe
 
 _CONNECT_TIMEOUT = 30.0
 _KEEPALIVE = 2.0
@@ -49,6 +51,11 @@ class _Client(httpx2.AsyncClient):
         previous = _is_sending.set(True)
         try:
             return await super().send(request, **options)
+        except httpx2.RequestError as error:
+            # For any other error, the SDK logs a traceback and lets a call whose answer was lost wait for ever.
+            if request.extensions.get("mcp.message_kind", "request") != "request":
+                raise sdk.PerRequestError(describe(error)) from None
+            raise
         finally:
             _is_sending.reset(previous)
 

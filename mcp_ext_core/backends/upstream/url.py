@@ -63,11 +63,13 @@ async def open_url(upstream: Upstream, limit: int, tls: ssl.SSLContext) -> Async
             await queues.inbox.put(None)  # It returns only after a fault, which it has logged.
 
         tasks.start_soon(write)
+        channel = Url(queues, limit)
         try:
-            yield Url(queues, limit)
+            yield channel
             await asyncio.sleep(0)  # For the last cancellations.
         finally:
-            await transport.terminate_session(client)
+            if not channel.is_spent:
+                await transport.terminate_session(client)
             tasks.cancel_scope.cancel()
 
 
