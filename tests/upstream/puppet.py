@@ -124,6 +124,9 @@ class Puppet:
                 accepted = {"notifications": params["notifications"], "_meta": {f"{META}subscriptionId": request_id}}
                 send({"method": "notifications/subscriptions/acknowledged", "params": accepted})
                 raise AnswerError(None)
+            case "resources/subscribe" if params["uri"].startswith("steps:"):
+                steps = json.loads(params["uri"].removeprefix("steps:"))
+                return Performance(self, request_id, {"steps": steps}, send).run()
             case "ping" | "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" if not self.is_new:
                 return {}
         raise AnswerError({"error": {"code": -32601, "message": f"No {method} here"}})

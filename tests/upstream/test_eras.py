@@ -150,6 +150,28 @@ def test_a_question_outlives_the_other_call_that_carried_it(stage, tmp_path):
         never.open()
 
 
+@pytest.mark.parametrize("answered_in", ["the first round", "the second"])
+def test_a_question_is_put_again_soon_after_the_call_that_carried_it_has_ended(stage, tmp_path, answered_in):
+    config = config_file(tmp_path, "upstream.answer_within = 10")
+    with over_stdio(stage.command("old"), "auto", "--config", config, capabilities=ASKABLE) as client:
+        gates = stage.gate(), stage.gate()
+        asking, bystander = call(*gates[0].steps, elicit("Sure?")), call(*gates[1].steps)
+        started = []
+        for request, gate in zip((asking, bystander), gates, strict=True):
+            started.append(client.start(*request))
+            gate.wait()
+        gates[0].open()
+        first = client.reply_to(started[1])["result"]
+        gates[1].open()
+        second = client.reply_to(started[0])["result"]
+        assert first["inputRequests"] == second["inputRequests"]
+
+        retries = [bystander[1] | answering(first), asking[1] | answering(second)]
+        for params in retries if answered_in == "the first round" else reversed(retries):
+            assert client.result("tools/call", params)["resultType"] == "complete"
+    assert len([entry for entry in stage.journal() if "method" not in entry]) == 1
+
+
 def test_a_question_that_the_client_cannot_take_is_refused(old_url):
     with over_http(old_url, "auto") as client:
         assert seen(client, elicit("Sure?"))["answers"][0]["code"] == -32601

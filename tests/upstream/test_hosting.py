@@ -1,6 +1,8 @@
 """An upstream with extensions on top, and with the SDK's own client in front."""
 
+import asyncio
 import string
+from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +12,9 @@ from mcp_types import ElicitResult
 
 from mcp_ext_core import Extension, Host, Upstream, connect, intercept
 from tests.support.hosts import config_file, hosting, listening
-from tests.support.wire import HttpClient
+from tests.support.wire import MODERN, HttpClient
 from tests.upstream.puppet import META
-from tests.upstream.stage import call, elicit, over_http, seen, serving
+from tests.upstream.stage import ASKABLE, call, elicit, over_http, seen, serving
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -60,6 +62,29 @@ async def test_the_sdks_client_lists_calls_and_answers(stage, era, mode):
             assert "for-elicitation" in {tool.name for tool in (await client.list_tools()).tools}
             result = await client.call_tool("run", {"steps": [elicit("A"), elicit("B")]})
     assert [answer["content"]["to"] for answer in result.structured_content["answers"]] == ["A", "B"]
+
+
+async def test_a_client_in_the_hosts_own_process_keeps_its_upstream(stage, mode):
+    async def answer(context, params):
+        return ElicitResult(action="decline")
+
+    async with connect(Host(stage.command("old")), mode=mode, elicitation_callback=answer) as client:
+        first, second = [await client.call_tool("run", {"steps": [elicit("Sure?")]}) for _ in range(2)]
+    assert first.structured_content["by"] == second.structured_content["by"]
+    assert second.structured_content["answers"] == [{"action": "decline"}]
+
+
+async def test_stored_tasks_do_not_pass_for_one_client(stage):
+    class Worker(Extension):
+        identifier = "com.example/worker"
+
+    async def run_task():
+        worker.host.hold_questions(60)
+        envelope = {f"{META}protocolVersion": MODERN, f"{META}clientCapabilities": ASKABLE}
+        return (await worker.host.call(*call(meta=envelope), AsyncMock()))["structuredContent"]["by"]
+
+    async with hosting(worker := Worker(), target=stage.command("old")).running():
+        assert await asyncio.create_task(run_task()) != await asyncio.create_task(run_task())
 
 
 def test_older_clients_are_served_without_sessions_too(stage, era):

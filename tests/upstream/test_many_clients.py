@@ -69,6 +69,10 @@ def serving_users(target):
     )
 
 
+def named(name):
+    return {"User-Agent": name}
+
+
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
@@ -236,7 +240,7 @@ def test_what_is_left_of_one_sessions_call_reaches_no_other_on_a_shared_process(
 
 def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(stack, stage, join):
     url = stack.enter_context(stage.serving("old"))
-    clients = [join(url, "auto", capabilities=ASKABLE, headers={"User-Agent": name}) for name in ("ada", "bob")]
+    clients = [join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob")]
     processes = [seen(client)["by"] for client in clients]
     assert len(set(processes)) == 2
     for number, (client, process) in enumerate(zip(clients, processes, strict=True)):
@@ -246,6 +250,80 @@ def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(s
         }
         assert seen(client, ["change", uri])["by"] == process
         assert take(client, "notifications/resources/updated")["params"]["uri"] == uri
+
+
+def test_a_change_is_heard_whichever_process_makes_it(stack, stage, era, join):
+    url = stack.enter_context(stage.serving(era))
+    listener, *callers = (join(url, "auto", headers=named(name)) for name in ("cy", "ada", "bob"))
+    subscribe(listener, "file:///notes")
+    processes = set()
+    for client in callers:
+        processes.add(seen(client, ["change", "file:///notes"], ["change"], meta=want_logs(client, "info"))["by"])
+        assert take(listener, "notifications/resources/updated")["params"]["uri"] == "file:///notes"
+        take(listener, "notifications/tools/list_changed")
+    assert len(processes) == 2
+    seen(listener)
+    assert listener.others == []
+
+
+def test_a_stuck_process_holds_up_no_other_clients_subscription_or_process(stack, stage, join):
+    url = stack.enter_context(stage.serving("old"))
+    ada, bob, cy = (join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob", "cy"))
+    stuck = psutil.Process(seen(ada)["by"])
+    seen(bob)
+    stuck.suspend()
+    try:
+        subscribe(bob, "file:///notes")
+        seen(cy, ["change", "file:///notes"])
+        take(bob, "notifications/resources/updated")
+    finally:
+        stuck.resume()
+    wait_until(lambda: stuck.pid in {entry["by"] for entry in stage.journal("resources/subscribe")})
+
+
+def test_anothers_subscription_costs_a_client_neither_its_question_nor_its_process(stack, stage, join):
+    url = stack.enter_context(stage.serving("old"))
+    ada, bob = (join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob"))
+    logs = want_logs(ada, "info")
+    process = seen(ada, meta=logs)["by"]
+    subscribe(bob, f"steps:{json.dumps([['log', 'info', 'Bob subscribes']])}")
+    assert seen(ada, meta=logs)["by"] == process
+
+    calling, subscribing = stage.gate(), stage.gate()
+    started = ada.start(*(request := call(*calling.steps, elicit("Ada?"), meta=logs)))
+    calling.wait()
+    uri = f"steps:{json.dumps([['log', 'info', 'Bob subscribes'], *subscribing.steps])}"
+    bob.start("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}})
+    wait_until(lambda: [entry["by"] for entry in stage.journal("resources/subscribe")].count(process) == 2)
+    calling.open()
+    assert len(converse(ada, *request, started=started)[1]) == 1
+    assert notified(ada, "notifications/message") == []
+    subscribing.open()
+
+
+def test_a_client_with_a_process_does_not_wait_while_anothers_starts(stack, stage, join):
+    hold = stage.folder / "hold"
+    slow_start = f'while [ -e "{hold}" ]; do touch "{hold}.reached"; sleep 0.02; done; exec "$@"'
+    url = stack.enter_context(serving(["sh", "-c", slow_start, "sh", *stage.command("old")]))
+    ada, bob = (join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob"))
+    process = seen(ada)["by"]
+    hold.touch()
+    waiting = bob.start(*call())
+    wait_until(hold.with_suffix(".reached").exists)
+    assert seen(ada)["by"] == process
+    hold.unlink()
+    assert "result" in bob.reply_to(waiting)
+
+
+def test_a_process_that_awaits_an_answer_does_not_make_room(stack, stage, join):
+    url = stack.enter_context(stage.serving("new", max_connections=2))
+    ada, bob, cy = (join(url, "auto", headers=named(name)) for name in ("ada", "bob", "cy"))
+    logs = want_logs(ada, "info")
+    started = ada.start(*(request := call(elicit("Sure?"), meta=logs)))
+    ada.others.append(ada.reply_to(started))
+    seen(bob, meta=logs)
+    seen(cy, meta=logs)
+    assert "result" in converse(ada, *request, started=started)[0]
 
 
 def test_processes_that_die_together_count_as_one_failure(stack, stage, join):

@@ -12,9 +12,9 @@ from mcp import ServerSession
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOCOL_VERSION_META_KEY, LoggingLevel
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, MODERN_PROTOCOL_VERSIONS
-from starlette.requests import HTTPConnection
 
 from mcp_ext_core import sdk
+from mcp_ext_core.dispatch.patience import current_patience
 from mcp_ext_core.extension.context import Context
 from mcp_ext_core.extension.principal import owner_of
 from mcp_ext_core.registry.ids import OFFICIAL_IDS
@@ -107,8 +107,10 @@ class Caller:
         return level in LOG_LEVELS[LOG_LEVELS.index(self.log_level) :]
 
 
-def fingerprint(request: HTTPConnection, profile: Profile) -> bytes:
+def identity_of(ctx: Context, profile: Profile) -> object:
     """All that tells a client without a session from others of its principal."""
+    if (request := ctx.request) is None:  # A stored task, whose client may be anyone; or a client in this process.
+        return current_patience.get() or repr(profile.info)
     # With no principal, a proxy in front may have checked a token. With one, a renewed token is the same client.
     names = _TELLING_HEADERS if profile.principal else (*_TELLING_HEADERS, b"authorization")
     headers = sorted(header for header in request.scope["headers"] if header[0] in names)

@@ -16,7 +16,7 @@ from mcp_ext_core.backends.upstream import greeting, sessions
 from mcp_ext_core.backends.upstream.call import Aside, Call, runs_own_code
 from mcp_ext_core.backends.upstream.callers import Caller
 from mcp_ext_core.backends.upstream.catalog import list_tools, note_tools
-from mcp_ext_core.backends.upstream.group import Group
+from mcp_ext_core.backends.upstream.group import Group, Watcher
 from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.backends.upstream.pool import Pool
 from mcp_ext_core.backends.upstream.rounds import Rounds
@@ -35,6 +35,8 @@ class Errand:
     session: sessions.Session | None
     pool: Pool
     rounds: Rounds
+    watcher: Watcher | None = None
+    """Adds what other links report to a `subscriptions/listen` stream, once that is acknowledged."""
 
     @property
     def _alone_for(self) -> Aside:
@@ -124,6 +126,8 @@ class Errand:
         elif call.is_subscription:
             params = with_subscription_id(params, ctx.request_id)
         await sdk.send_notification(ctx.session, message.method, params)
+        if self.watcher:
+            self.watcher.start_sending()
 
     def _accept(self, link: Link, call: Call, answer: types.JSONRPCResponse | types.JSONRPCError) -> dict[str, Any]:
         if call.task_id and isinstance(answer, types.JSONRPCError):

@@ -55,6 +55,8 @@ class Watcher:
         self._is_ready = is_session
         self.methods = methods
         self.uris = set(uris)
+        self.own_link: Link | None = None
+        """One that reports to it directly."""
         self.lost = asyncio.Event()
         """Set when an upstream dies, and changes may go unheard."""
         self._send = send
@@ -98,12 +100,12 @@ class Group:
         """The one client of a private group."""
         self.links: list[Link] = []
         self.starting: set[asyncio.Task[Link]] = set()
-        self.waiting = 0
+        self.waiting: list[object] = []
+        """The client of each call that waits for a link."""
         self.turn = asyncio.Lock()
         self.changed = asyncio.Event()
         self.crashes = Backoff()
         self.watchers: set[Watcher] = set()
-        self.resubscribing = asyncio.Lock()
         self.held_questions: dict[str, JSONRPCRequest] = {}
         """Asked outside any call, of an owner who can be asked only in rounds. Its next call carries them."""
 
@@ -111,9 +113,10 @@ class Group:
     def watched_uris(self) -> set[str]:
         return {uri for watcher in self.watchers for uri in watcher.uris}
 
-    async def publish(self, change: JSONRPCNotification) -> None:
+    async def publish(self, change: JSONRPCNotification, source: Link) -> None:
         if self.owner is None or self.owner.profile.is_modern:
             for watcher in self.watchers:
-                watcher.offer(change)
+                if watcher.own_link is not source:
+                    watcher.offer(change)
         else:
             await sdk.send_notification(self.owner.session, change.method, change.params, standalone=True)

@@ -81,6 +81,7 @@ class Link:
         self.tools: dict[str, dict[str, Any]] = {}
         self.log_level: str | None = None
         self.subscribed: set[str] = set()
+        self.subscribing: asyncio.Task[dict[str, MCPError]] | None = None
         self.listening: asyncio.Task[None] | None = None
         self.last_used = time.monotonic()
         self.on_freed: Callable[[], None] = lambda: None
@@ -170,11 +171,20 @@ class Link:
 
     def _hand_on_questions(self, ended: Call) -> None:
         """They may be another call's, which must not fail because this one was cancelled."""
-        if others := [call for call in self.working if call in ended.possible_askers and call is not ended]:
-            return ask_through_one_of(others, ended.questions)
-        for question in ended.questions.values():
-            self.refuse(question, "The call that this was asked for has ended")
-        return None
+        if not self.ask_through_another(ended):
+            for key, question in list(ended.questions.items()):
+                self.withdraw(key)
+                self.refuse(question, "The call that this was asked for has ended")
+
+    def ask_through_another(self, carrier: Call) -> bool:
+        """Put its questions in a round of a call that may have asked them, if one is left."""
+        if others := [call for call in self.working if call in carrier.possible_askers and call is not carrier]:
+            ask_through_one_of(others, carrier.questions)
+        return bool(others)
+
+    def withdraw(self, question_key: str) -> None:
+        for call in self.unreleased:
+            call.questions.pop(question_key, None)
 
     def refuse(self, question: JSONRPCRequest, reason: str, code: int = INTERNAL_ERROR) -> None:
         self.send(wire.error_reply(question.id, code, reason))

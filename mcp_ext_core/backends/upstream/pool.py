@@ -75,10 +75,10 @@ class Pool:
             for link in group.links:
                 if handle in link.awaited_states or handle in link.known_tasks or handle in link.running_tasks:
                     return link
-        if not (alone_for and group.waiting) and (free := _free_link(group, client, alone_for)):
+        if (free := _free_link(group, client, alone_for)) and not (alone_for and _is_awaited(free, group)):
             return free
         since = time.monotonic()
-        group.waiting += 1
+        group.waiting.append(client)
         try:
             async with group.turn:
                 return await self._wait_for_link(group, client, alone_for, since)
@@ -86,7 +86,7 @@ class Pool:
             logger.error("%s", error)
             raise self.launcher.refusal(str(error)) from None
         finally:
-            group.waiting -= 1
+            group.waiting.remove(client)
 
     async def start(self, group: Group) -> Link:
         """Start a link, whether or not the group has one. Raises `HostError`."""
@@ -96,7 +96,7 @@ class Pool:
         while not (link := _free_link(group, client, alone_for)):
             usable = [link for link in group.links if link.takes_calls]
             waited = time.monotonic() - since
-            wanted = min(group.waiting, _STARTS_AT_ONCE) * (waited > _START_ANOTHER_AFTER) if usable else 1
+            wanted = min(len(group.waiting), _STARTS_AT_ONCE) * (waited > _START_ANOTHER_AFTER) if usable else 1
             may_replace = not usable or waited < _REPLACE_WITHIN
             if len(group.starting) < wanted and (
                 self._has_room or (may_replace and self._make_room(group, is_urgent=not usable))
@@ -128,12 +128,18 @@ class Pool:
             (group, link)
             for group in self._groups
             for link in group.links
-            if _is_unused(link, group) and (is_urgent or group is needy or group.links[0] is not link)
+            if self._is_unused(link, group) and (is_urgent or group is needy or group.links[0] is not link)
         ]
         if spare:
             group, link = min(spare, key=lambda pair: pair[1].last_used)
             self.launcher.end(link, group)
         return bool(spare)
+
+    def _is_unused(self, link: Link, group: Group) -> bool:
+        """All links of a group hold its subscriptions, and the first stays for them."""
+        has_calls = any(call.caller or not call.is_subscription for call in link.unreleased)
+        awaits_answer = any(time.monotonic() - asked < self._answer_within for asked in link.awaited_states.values())
+        return not (has_calls or awaits_answer or link.running_tasks or (link.subscribed and link is group.links[0]))
 
     def _start_in_background(self, group: Group) -> asyncio.Task[Link]:
         def settle(task: asyncio.Task[Link]) -> None:
@@ -149,8 +155,7 @@ class Pool:
         link = await self.launcher.start(group)
         link.on_freed = partial(self._freed, link, group)
         group.links.append(link)
-        if group.watchers:
-            await resubscribe(group)
+        await resubscribe(group, link)
         return link
 
     def _freed(self, link: Link, group: Group) -> None:
@@ -187,13 +192,11 @@ class Pool:
             for group in list(self._groups):
                 for link in list(group.links):
                     is_watched = link is group.links[0] and any(not watcher.is_session for watcher in group.watchers)
-                    now = time.monotonic()
-                    awaits_answer = any(now - asked < self._answer_within for asked in link.awaited_states.values())
-                    if now - link.last_used < self._idle or link.working or is_watched or awaits_answer:
+                    if time.monotonic() - link.last_used < self._idle or link.working or is_watched:
                         continue
                     if link.running_tasks:
                         self.spawn(forget_finished_tasks(link, self._idle))
-                    elif _is_unused(link, group):
+                    elif self._is_unused(link, group):
                         self.launcher.end(link, group)
             self._groups = {group for group in self._groups if group.links or group.starting or group.waiting}
             self._by_key = {
@@ -221,7 +224,6 @@ def _free_link(group: Group, client: object, alone_for: Aside) -> Link | None:
     return min(suitable, key=lambda link: (bool(link.abandoned), link.worked_for != client), default=None)
 
 
-def _is_unused(link: Link, group: Group) -> bool:
-    """All links of a group hold its subscriptions, and the first stays for them."""
-    has_calls = any(call.caller or not call.is_subscription for call in link.unreleased)
-    return not (has_calls or link.running_tasks or (link.subscribed and link is group.links[0]))
+def _is_awaited(link: Link, group: Group) -> bool:
+    """Whether a call in the queue could run alone on it."""
+    return bool(group.waiting) if link.worked_for is None else link.worked_for in group.waiting

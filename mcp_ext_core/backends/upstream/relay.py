@@ -10,7 +10,7 @@ from mcp_types.methods import INPUT_REQUIRED_METHODS, SPEC_CLIENT_METHODS
 
 from mcp_ext_core.backends.upstream import greeting, new_upstream, old_upstream, sessions
 from mcp_ext_core.backends.upstream.call import Call
-from mcp_ext_core.backends.upstream.callers import Caller, Profile, fingerprint
+from mcp_ext_core.backends.upstream.callers import Caller, Profile, identity_of
 from mcp_ext_core.backends.upstream.errand import Errand
 from mcp_ext_core.backends.upstream.link import Link, NotRunError
 from mcp_ext_core.backends.upstream.pool import Pool
@@ -65,8 +65,8 @@ class Relay:
             level = (ctx.meta or {}).get(LOG_LEVEL_META_KEY)
             caller = Caller(Profile.of(ctx), ctx.session, level if isinstance(level, str) else None)
             group = self._pool.group_for(caller.profile)
-            if ctx.request is not None:
-                caller.identity = fingerprint(ctx.request, caller.profile)
+            if not group.is_private:
+                caller.identity = identity_of(ctx, caller.profile)
         if group.is_private:
             group.owner = caller
         return Errand(ctx, caller, group, session, self._pool, self.rounds)
@@ -114,6 +114,8 @@ async def _pass_on(errand: Errand, link: Link) -> dict[str, Any]:
     ctx, session = errand.ctx, errand.session
     if ctx.method == "initialize":
         return dict(link.greeting)
+    if ctx.method == "subscriptions/listen" and not (link.is_private or link.is_http):
+        return await _listen_to_all(errand, link)
     result = await errand.call(link, ctx.params)
     if session and ctx.params:  # Remembered for the next process, should this one end.
         if ctx.method == "logging/setLevel":
@@ -122,6 +124,15 @@ async def _pass_on(errand: Errand, link: Link) -> dict[str, Any]:
             for uris in (session.watcher.uris, link.subscribed):
                 (uris.add if ctx.method == "resources/subscribe" else uris.discard)(ctx.params["uri"])
     return result
+
+
+async def _listen_to_all(errand: Errand, link: Link) -> dict[str, Any]:
+    """One process gets the request as it is, but the call that changes something may run on any."""
+    with sessions.watching(errand.ctx, errand.group, link, errand.pool) as errand.watcher:
+        errand.watcher.own_link = link
+        await resubscribe(errand.group)
+        errand.watcher.own_link = link = await errand.prepared_link({})  # The first may have ended since.
+        return await errand.call(link, errand.ctx.params)
 
 
 async def _for_session(errand: Errand, link: Link) -> dict[str, Any] | None:

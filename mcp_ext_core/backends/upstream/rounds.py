@@ -15,6 +15,9 @@ from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.dispatch.patience import at_least, current_patience
 from mcp_ext_core.extension.context import Context
 
+_ASK_AGAIN_AFTER = 1 / 20
+"""Of `answer_within`. By default that is half of the minute after which many clients give up on a call."""
+
 
 class _Parked(NamedTuple):
     link: Link
@@ -40,8 +43,22 @@ class Rounds:
         self._parked[state] = _Parked(link, call, _identity(ctx, caller), expiry)
         call.is_parked = True
         call.stop_stalling()
+        if len(call.possible_askers) > 1:
+            self._watch(state)
         questions = {key: as_input_request(asked.method, asked.params) for key, asked in call.questions.items()}
         return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
+
+    def _watch(self, state: str) -> None:
+        """A client may drop a round in silence, while the question in it holds up another of its calls."""
+
+        def look() -> None:
+            if (parked := self._parked.get(state)) and parked.call.questions:
+                if parked.call.id in parked.link.calls:  # So the question may well be its own.
+                    self._watch(state)
+                else:
+                    parked.link.ask_through_another(parked.call)
+
+        asyncio.get_running_loop().call_later(self._answer_within * _ASK_AGAIN_AFTER, look)
 
     def holds(self, state: object) -> bool:
         return isinstance(state, str) and state in self._parked
@@ -56,6 +73,7 @@ class Rounds:
         call.is_parked, call.caller = False, caller
         for key, answer in (params.get("inputResponses") or {}).items():
             if question := call.questions.pop(key, None):
+                link.withdraw(key)
                 link.send(JSONRPCResponse(jsonrpc="2.0", id=question.id, result=answer))
         if call.questions:
             call.put(next(iter(call.questions.values())))

@@ -69,9 +69,10 @@ class Router:
             return [call for call in link.working if call.caller]
         if during is not None or kind & link.in_doubt:
             return []
-        calls = link.working
+        # The host's own requests ask nothing, but what they log may tell of another client's subscription.
+        calls = [call for call in link.working if call.caller or kind is Aside.NOTIFICATIONS]
         callers = {call.caller for call in calls}
-        if link.worked_for and callers <= {None}:
+        if link.worked_for and not calls:
             link.sent_out_of_turn |= kind
         # Any client's lists may be answered here, but only one client's other calls are.
         return [call for call in calls if call.caller and runs_own_code(call.method)] if len(callers) == 1 else []
@@ -88,7 +89,7 @@ class Router:
                 await subscription.put_notification(message, link.is_only_for)
             return None
         if method in LISTEN_STREAM_METHODS:
-            return await self._group.publish(message)
+            return await self._group.publish(message, link)
         if method == "notifications/progress":
             call = link.by_progress_token.get(as_request_id(params.get("progressToken")))
         else:
@@ -108,8 +109,7 @@ class Router:
             asking.cancel()
         if self._group.held_questions.pop(_key(request_id), None):
             link.gave_up_on_roots = True
-        for call in link.calls.values():
-            call.questions.pop(_key(request_id), None)
+        link.withdraw(_key(request_id))
 
     def _on_question(self, question: JSONRPCRequest, during: RequestId | None) -> None:
         link, owner = self._link, self._group.owner

@@ -1,8 +1,9 @@
 """What a client asks once and expects to last: its log level and its subscriptions."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mcp import MCPError
@@ -81,25 +82,32 @@ async def change_subscription(ctx: Context, session: Session | None, link: Link,
     return {}
 
 
-async def listen(ctx: Context, group: Group, link: Link, pool: Pool) -> dict[str, Any]:
-    """`subscriptions/listen`, for an upstream that sends its changes unasked."""
+@contextmanager
+def watching(ctx: Context, group: Group, link: Link, pool: Pool) -> Iterator[Watcher]:
+    """For a `subscriptions/listen` request, as far as the upstream offers what it wants."""
     wanted = (ctx.params or {})["notifications"]
     methods = [method for method in offered_changes(link) if wanted.get(LIST_CHANGES[method][1])]
     can_subscribe = (link.capabilities.get("resources") or {}).get("subscribe")
-
-    async def send(method: str, params: Mapping[str, Any] | None) -> None:
-        await sdk.send_notification(ctx.session, method, with_subscription_id(params, ctx.request_id))
-
-    link.finish_handshake()
-    watcher = Watcher(send, methods, (can_subscribe and wanted.get("resourceSubscriptions")) or (), is_session=False)
-    group.watchers.add(watcher)
+    uris = (can_subscribe and wanted.get("resourceSubscriptions")) or ()
+    group.watchers.add(watcher := Watcher(partial(_tell_listener, ctx), methods, uris, is_session=False))
     try:
-        watcher.uris -= (await pool.resubscribe(group)).keys()
-        honoured: dict[str, Any] = {LIST_CHANGES[method][1]: True for method in methods}
-        honoured |= {"resourceSubscriptions": sorted(watcher.uris)} if watcher.uris else {}
-        await send("notifications/subscriptions/acknowledged", {"notifications": honoured})
-        watcher.start_sending()
-        await watcher.lost.wait()
+        yield watcher
     finally:
         _stop_watching(pool, group, watcher)
+
+
+async def _tell_listener(ctx: Context, method: str, params: Mapping[str, Any] | None) -> None:
+    await sdk.send_notification(ctx.session, method, with_subscription_id(params, ctx.request_id))
+
+
+async def listen(ctx: Context, group: Group, link: Link, pool: Pool) -> dict[str, Any]:
+    """`subscriptions/listen`, for an upstream that sends its changes unasked."""
+    link.finish_handshake()
+    with watching(ctx, group, link, pool) as watcher:
+        watcher.uris -= (await pool.resubscribe(group)).keys()
+        honoured: dict[str, Any] = {LIST_CHANGES[method][1]: True for method in watcher.methods}
+        honoured |= {"resourceSubscriptions": sorted(watcher.uris)} if watcher.uris else {}
+        await _tell_listener(ctx, "notifications/subscriptions/acknowledged", {"notifications": honoured})
+        watcher.start_sending()
+        await watcher.lost.wait()
     raise MCPError(INTERNAL_ERROR, "The upstream has stopped. Listen again, and fetch what may have changed")
