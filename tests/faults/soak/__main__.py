@@ -35,7 +35,7 @@ def main(requests, rounds, minutes, seed):
         try:
             processes = uvloop.run(asyncio.wait_for(soak.run(requests, rounds), minutes * 60))
         except* TimeoutError:
-            judge.fail("The time ran out")
+            judge.fail("The time ran out, for the run or for a request")
         finally:
             for name, log in deployment.logs().items() if judge.failures or sys.exception() else ():
                 print(f"\nThe end of the log of {name}:\n{log[-3000:]}")

@@ -68,13 +68,10 @@ class Soak:
     async def _round(self, until):
         self._is_busy = True
         async with asyncio.TaskGroup() as group:
-            for _ in range(VISITORS):
-                for client in self._pipes:
-                    group.create_task(self._visit(client, itertools.count()))
-                for version in (LEGACY, MODERN):
-                    group.create_task(self._visit_http(version))
-            for _ in range(3):
-                group.create_task(self._follow_tasks(lambda: self._is_busy))
+            visits = [group.create_task(self._visit(client, itertools.count())) for client in self._pipes * VISITORS]
+            visits += [group.create_task(self._visit_http(version)) for version in (LEGACY, MODERN) * VISITORS]
+            for _ in range(3):  # To the last visit's end: an older upstream may put a call's question through a task.
+                group.create_task(self._follow_tasks(lambda: not all(visit.done() for visit in visits)))
             await self._inject_faults(until)
             self._is_busy = False
 
