@@ -88,11 +88,11 @@ class _TakesCommand(click.Command):
 
 
 @tasks.command(
-    cls=_TakesCommand, epilog="TARGET is that of the fronts: file.py[:name], module:name, a URL, or -- COMMAND..."
+    cls=_TakesCommand, epilog="TARGET is that of the replicas: file.py[:name], module:name, a URL, or -- COMMAND..."
 )
 @click.argument("words", nargs=-1, metavar="TARGET")
-@click.option("--with", "enable", multiple=True, metavar="ID", help="Turn an extension on, as the fronts do.")
-@click.option("--without", "disable", multiple=True, metavar="ID", help="Turn an extension off, as the fronts do.")
+@click.option("--with", "enable", multiple=True, metavar="ID", help="Turn an extension on, as the replicas do.")
+@click.option("--without", "disable", multiple=True, metavar="ID", help="Turn an extension off, as the replicas do.")
 @_config_option
 def worker(words: tuple[str, ...], is_command: bool, **choices: Any) -> None:
     """Run queued tasks from the config file's store, and serve no clients."""

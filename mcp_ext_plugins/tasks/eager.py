@@ -15,7 +15,7 @@ import anyio
 
 from mcp_ext_plugins.tasks.task import Json
 
-_LINGER = 0.01
+_LINGER = 0.05
 
 
 class Carrier:
@@ -47,10 +47,11 @@ class Carrier:
         if asyncio.isfuture(awaited):
             awaited._asyncio_future_blocking = False  # As a task does on receipt, or no other could await it.
         self._suspended = steps, context, awaited
-        self._close()
+        self.close()
         return None
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Take no more calls."""
         if not self._closed.done():
             self._closed.set_result(None)
 
@@ -75,9 +76,9 @@ class Carrier:
     def _resume(self) -> Generator[Any, None, Json | None]:
         error = yield from _waiting_for(None)  # Until the task's first turn.
         if not (error or self._closed.done()):
-            self._loop.call_later(_LINGER, self._close)
+            self._loop.call_later(_LINGER, self.close)
             error = yield from _waiting_for(self._closed)
-        self._close()
+        self.close()
         if self._suspended is None:
             return None
         (steps, context, awaited), self._suspended = self._suspended, None

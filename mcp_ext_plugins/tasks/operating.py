@@ -97,7 +97,7 @@ async def work(target: Any, **choices: Any) -> None:
     logging.basicConfig(format="mcp-ext: %(message)s")
     loaded = _Loaded(target, **choices)
     if loaded.tasks.store is None:
-        raise HostError(f'A worker needs the store of its fronts. Set store in [extensions."{IDENTIFIER}"].')
+        raise HostError(f'A worker needs the store of the replicas. Set store in [extensions."{IDENTIFIER}"].')
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with loaded.host.running():
             click.echo("mcp-ext: Ready for queued tasks", err=True)

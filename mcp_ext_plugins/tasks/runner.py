@@ -57,6 +57,8 @@ class Runner:
     def free_carrier(self) -> Carrier:
         owner = principal()
         if not (self._carrier and self._carrier.is_free_for(owner)):
+            if self._carrier:
+                self._carrier.close()
             self._carrier = Carrier(self.loop, owner)
         return self._carrier
 
@@ -158,6 +160,8 @@ class Runner:
 
     def close(self) -> None:
         self.is_draining = True
+        if self._carrier:
+            self._carrier.close()
         for spawned in self._background:
             spawned.cancel()
 

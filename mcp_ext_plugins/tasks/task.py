@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 Stage = Literal["queued", "working", "input_required", "completed", "failed", "cancelled"]
@@ -28,8 +29,13 @@ def new_id() -> str:
     return f"{time.time_ns() // 1000:014x}{secrets.token_hex(16)}"
 
 
-def timestamp(milliseconds: int) -> str:
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(milliseconds // 1000))}.{milliseconds % 1000:03}Z"
+def _timestamp(milliseconds: int) -> str:
+    return f"{_to_the_second(milliseconds // 1000)}.{milliseconds % 1000:03}Z"
+
+
+@lru_cache(64)
+def _to_the_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 @dataclass(slots=True, kw_only=True)
@@ -152,8 +158,8 @@ class Task:
         wire = {
             "taskId": self.id,
             "status": "working" if self.stage == "queued" else self.stage,
-            "createdAt": timestamp(self.created),
-            "lastUpdatedAt": timestamp(self.updated),
+            "createdAt": _timestamp(self.created),
+            "lastUpdatedAt": _timestamp(self.updated),
             "ttlMs": age + self.ttl if self.expires is None else self.expires - self.created,
             "pollIntervalMs": min(max(age // 10, 100), 5000),
         }

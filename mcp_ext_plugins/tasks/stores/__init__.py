@@ -26,5 +26,6 @@ def open_store(place: Path | SecretStr) -> AbstractAsyncContextManager[Store]:
     try:
         from mcp_ext_plugins.tasks.stores.postgresql import open_postgresql
     except ImportError as error:
-        raise StoreError(f"A PostgreSQL store needs {error.name}. Run: pip install 'mcp-ext[postgresql]'") from None
+        fix = "Install mcp-ext again with its extra `postgresql`, as in: pip install '.[postgresql]'"
+        raise StoreError(f"A PostgreSQL store needs {error.name}. {fix}") from None
     return open_postgresql(place.get_secret_value())
