@@ -252,6 +252,15 @@ def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(s
         assert take(client, "notifications/resources/updated")["params"]["uri"] == uri
 
 
+def test_a_client_keeps_a_process_that_asks_for_roots_between_calls(stack, stage, join):
+    """The official servers do, soon after they start. So would each process that took its place."""
+    client, gate = join(stack.enter_context(stage.serving("old")), "auto", capabilities=ASKABLE), stage.gate()
+    process = seen(client, ["later", *gate.steps, ["ask", "roots/list", {}], ["mark", "refused"]])["by"]
+    gate.open()
+    wait_until((stage.folder / "refused").exists)
+    assert seen(client)["by"] == process
+
+
 def test_a_change_is_heard_whichever_process_makes_it(stack, stage, era, join):
     url = stack.enter_context(stage.serving(era))
     listener, *callers = (join(url, "auto", headers=named(name)) for name in ("cy", "ada", "bob"))

@@ -60,9 +60,11 @@ class Router:
             for task in self._asking.values():
                 task.cancel()
 
-    def _calls_of_its_client(self, kind: Aside, during: RequestId | None) -> list[Call]:
+    def _calls_of_its_client(
+        self, message: JSONRPCRequest | JSONRPCNotification, during: RequestId | None
+    ) -> list[Call]:
         """The calls, oldest first, of the one client that a message can be for."""
-        link = self._link
+        link, kind = self._link, Aside.QUESTIONS if isinstance(message, JSONRPCRequest) else Aside.NOTIFICATIONS
         if during in link.calls:
             return [link.calls[during]] if link.calls[during].caller else []
         if link.is_private:
@@ -72,7 +74,7 @@ class Router:
         # The host's own requests ask nothing, but what they log may tell of another client's subscription.
         calls = [call for call in link.working if call.caller or kind is Aside.NOTIFICATIONS]
         callers = {call.caller for call in calls}
-        if link.worked_for and not calls:
+        if link.worked_for and not calls and message.method != "roots/list":  # Servers ask that as they start.
             link.sent_out_of_turn |= kind
         # Any client's lists may be answered here, but only one client's other calls are.
         return [call for call in calls if call.caller and runs_own_code(call.method)] if len(callers) == 1 else []
@@ -93,7 +95,7 @@ class Router:
         if method == "notifications/progress":
             call = link.by_progress_token.get(as_request_id(params.get("progressToken")))
         else:
-            calls = self._calls_of_its_client(Aside.NOTIFICATIONS, during)
+            calls = self._calls_of_its_client(message, during)
             call = next((call for call in reversed(calls) if _wants(call.caller, link, message)), None)
         if call:
             await call.put_notification(message, link.is_only_for)
@@ -116,7 +118,7 @@ class Router:
         if question.method == "ping" and (owner is None or owner.profile.is_modern):
             link.send(JSONRPCResponse(jsonrpc="2.0", id=question.id, result={}))
             return
-        calls = self._calls_of_its_client(Aside.QUESTIONS, during)
+        calls = self._calls_of_its_client(question, during)
         session = calls[-1].session if calls else owner and owner.session
         if not link.profile.is_modern and session:
             link.knows_roots |= question.method == "roots/list"
