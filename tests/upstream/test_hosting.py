@@ -1,6 +1,5 @@
 """An upstream with extensions on top, and with the SDK's own client in front."""
 
-import asyncio
 import string
 from unittest.mock import AsyncMock
 
@@ -74,17 +73,16 @@ async def test_a_client_in_the_hosts_own_process_keeps_its_upstream(stage, mode)
     assert second.structured_content["answers"] == [{"action": "decline"}]
 
 
-async def test_stored_tasks_do_not_pass_for_one_client(stage):
+async def test_calls_that_no_client_waits_for_do_not_pass_for_one_clients(stage):
     class Worker(Extension):
         identifier = "com.example/worker"
 
     async def run_task():
-        worker.host.hold_questions(60)
         envelope = {f"{META}protocolVersion": MODERN, f"{META}clientCapabilities": ASKABLE}
         return (await worker.host.call(*call(meta=envelope), AsyncMock()))["structuredContent"]["by"]
 
     async with hosting(worker := Worker(), target=stage.command("old")).running():
-        assert await asyncio.create_task(run_task()) != await asyncio.create_task(run_task())
+        assert await run_task() != await run_task()
 
 
 def test_older_clients_are_served_without_sessions_too(stage, era):

@@ -324,6 +324,13 @@ def test_a_client_with_a_process_does_not_wait_while_anothers_starts(stack, stag
     assert "result" in bob.reply_to(waiting)
 
 
+def test_a_process_that_has_only_listed_makes_room_for_a_call_that_asks(stack, stage, join):
+    url = stack.enter_context(stage.serving("old", max_connections=2))  # The host starts one to list the tools.
+    for name in ("ada", "bob"):
+        client = join(url, "auto", capabilities=ASKABLE, headers=named(name))
+        assert client.result(*call(elicit(name)))["resultType"] == "input_required"
+
+
 def test_a_process_that_awaits_an_answer_does_not_make_room(stack, stage, join):
     url = stack.enter_context(stage.serving("new", max_connections=2))
     ada, bob, cy = (join(url, "auto", headers=named(name)) for name in ("ada", "bob", "cy"))

@@ -123,12 +123,12 @@ class Pool:
         return sum(len(group.links) + len(group.starting) for group in self._groups) < self._limit
 
     def _make_room(self, needy: Group, *, is_urgent: bool) -> bool:
-        """End the link that was unused for longest. Only a client with none takes a session's."""
+        """End the link that was unused for longest. Only a client with none takes what another group relies on."""
         spare = [
             (group, link)
             for group in self._groups
             for link in group.links
-            if self._is_unused(link, group) and (is_urgent or group is needy or group.links[0] is not link)
+            if self._is_unused(link, group) and (is_urgent or group is needy or not _is_relied_on(link, group))
         ]
         if spare:
             group, link = min(spare, key=lambda pair: pair[1].last_used)
@@ -222,6 +222,10 @@ def _free_link(group: Group, client: object, alone_for: Aside) -> Link | None:
             if link.suits(client, alone_for):
                 suitable.append(link)
     return min(suitable, key=lambda link: (bool(link.abandoned), link.worked_for != client), default=None)
+
+
+def _is_relied_on(link: Link, group: Group) -> bool:
+    return link is group.links[0] and bool(group.watchers or link.worked_for)
 
 
 def _is_awaited(link: Link, group: Group) -> bool:
