@@ -15,6 +15,8 @@ from mcp_ext_core import sdk
 
 SendNotification = Callable[[str, Mapping[str, Any] | None], Awaitable[None]]
 SendRequest = Callable[[str, Mapping[str, Any] | None], Awaitable[dict[str, Any]]]
+HOST_CALL = "mcp-ext/call"
+"""The request ID of `host.call`, which may run for any client, as it does for a stored task."""
 
 
 class Exchange:

@@ -12,7 +12,7 @@ from mcp_types.version import LATEST_MODERN_VERSION
 
 from mcp_ext_core import sdk
 from mcp_ext_core.dispatch.alone import answer_alone
-from mcp_ext_core.dispatch.exchange import Exchange, SendNotification, SendRequest
+from mcp_ext_core.dispatch.exchange import HOST_CALL, Exchange, SendNotification, SendRequest
 from mcp_ext_core.dispatch.paging import pages
 from mcp_ext_core.dispatch.patience import Patience, at_least, current_patience
 from mcp_ext_core.errors import HostError
@@ -129,7 +129,7 @@ class HostServices:
 async def _call(
     server: "HostedServer", method: str, params: Mapping[str, Any], notify: SendNotification, ask: SendRequest | None
 ) -> dict[str, Any]:
-    exchange = Exchange("mcp-ext", notify, progress_token_from_params(params), ask=ask)
+    exchange = Exchange(HOST_CALL, notify, progress_token_from_params(params), ask=ask)
     return await answer_alone(server, server.state, exchange, method, params)
 
 

@@ -1,6 +1,7 @@
 """An upstream with extensions on top, and with the SDK's own client in front."""
 
 import string
+import sys
 from unittest.mock import AsyncMock
 
 import pytest
@@ -10,8 +11,8 @@ from mcp.server.extension import ToolBinding
 from mcp_types import ElicitResult
 
 from mcp_ext_core import Extension, Host, Upstream, connect, intercept
-from tests.support.hosts import config_file, hosting, listening
-from tests.support.wire import MODERN, HttpClient
+from tests.support.hosts import config_file, hosting, listening, wait_until
+from tests.support.wire import MODERN, HttpClient, StdioClient
 from tests.upstream.puppet import META
 from tests.upstream.stage import ASKABLE, call, elicit, over_http, seen, serving
 
@@ -83,6 +84,32 @@ async def test_calls_that_no_client_waits_for_do_not_pass_for_one_clients(stage)
 
     async with hosting(worker := Worker(), target=stage.command("old")).running():
         assert await run_task() != await run_task()
+
+
+HOST_THAT_CALLS = """
+import sys
+from unittest.mock import AsyncMock
+from mcp_ext_core import Extension, Host, Upstream, method
+
+class Worker(Extension):
+    identifier = "com.example/worker"
+
+    @method("com.example/worker/run")
+    async def run(self, task: dict) -> dict:
+        return await self.host.call("tools/call", task, AsyncMock())
+
+host = Host(Upstream(command=sys.argv[1:], idle=0.1))
+host.install(Worker())
+host.run()
+"""
+
+
+def test_behind_stdio_such_a_call_stays_off_the_clients_process_and_its_own_idles_out(stage):
+    with StdioClient([sys.executable, "-c", HOST_THAT_CALLS, *stage.command("old")], capabilities=ASKABLE) as client:
+        own, task = seen(client)["by"], client.message(*call())["params"]
+        assert client.result("com.example/worker/run", {"task": task})["structuredContent"]["by"] != own
+        wait_until(lambda: stage.processes() == {own})
+        assert seen(client)["by"] == own
 
 
 def test_older_clients_are_served_without_sessions_too(stage, era):

@@ -14,6 +14,7 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, PROTOC
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, MODERN_PROTOCOL_VERSIONS
 
 from mcp_ext_core import sdk
+from mcp_ext_core.dispatch.exchange import HOST_CALL
 from mcp_ext_core.extension.context import Context
 from mcp_ext_core.extension.principal import owner_of
 from mcp_ext_core.registry.ids import OFFICIAL_IDS
@@ -22,8 +23,6 @@ LOG_LEVELS: tuple[str, ...] = get_args(LoggingLevel)
 QUESTIONS = {"sampling/createMessage": "sampling", "elicitation/create": "elicitation", "roots/list": "roots"}
 """What a server can ask, and the capability that each question needs."""
 _TELLING_HEADERS = (b"user-agent", b"x-forwarded-for", b"x-real-ip", b"forwarded")
-_HOST_CALL = "mcp-ext"
-"""The request ID of `host.call`, which may run for any client, as it does for a stored task."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class Caller:
 def identity_of(ctx: Context, profile: Profile) -> object:
     """All that tells a client without a session from others of its principal."""
     if (request := ctx.request) is None:
-        return object() if ctx.request_id == _HOST_CALL else repr(profile.info)
+        return object() if ctx.request_id == HOST_CALL else repr(profile.info)
     # With no principal, a proxy in front may have checked a token. With one, a renewed token is the same client.
     names = _TELLING_HEADERS if profile.principal else (*_TELLING_HEADERS, b"authorization")
     headers = sorted(header for header in request.scope["headers"] if header[0] in names)

@@ -47,10 +47,11 @@ class Pool:
         """Those with links."""
         self._background: set[asyncio.Task[Any]] = set()
 
-    def group_for(self, profile: Profile) -> Group:
-        """Behind stdio all requests are one client's, so its groups are private."""
-        if (group := self._by_key.get(profile.key)) is None:
-            group = self._by_key[profile.key] = Group(profile, is_private=self.launcher.is_behind_stdio)
+    def group_for(self, profile: Profile, *, is_host_call: bool = False) -> Group:
+        """Behind stdio all requests are one client's, so its groups are private. The host's own may be anyone's."""
+        is_private = self.launcher.is_behind_stdio and not is_host_call
+        if (group := self._by_key.get(key := (profile.key, is_private))) is None:
+            group = self._by_key[key] = Group(profile, is_private=is_private)
         return group
 
     def group_for_session(self, profile: Profile) -> Group:
@@ -66,6 +67,9 @@ class Pool:
             for link in list(group.links):
                 if not link.running_tasks:
                     self.launcher.end(link, group)
+
+    def _is_for_stdio(self, group: Group) -> bool:
+        return group.is_private and self.launcher.is_behind_stdio
 
     async def link_for(
         self, group: Group, client: object = None, alone_for: Aside = Aside.NONE, handle: object = None
@@ -129,6 +133,7 @@ class Pool:
             for group in self._groups
             for link in group.links
             if self._is_unused(link, group) and (is_urgent or group is needy or not _is_relied_on(link, group))
+            if self._is_for_stdio(needy) or not self._is_for_stdio(group)
         ]
         if spare:
             group, link = min(spare, key=lambda pair: pair[1].last_used)
@@ -187,9 +192,9 @@ class Pool:
         return task
 
     async def end_idle_links(self) -> None:
-        while not self.launcher.is_behind_stdio:
+        while True:
             await asyncio.sleep(self._idle / 4)
-            for group in list(self._groups):
+            for group in [group for group in self._groups if not self._is_for_stdio(group)]:
                 for link in list(group.links):
                     is_watched = link is group.links[0] and any(not watcher.is_session for watcher in group.watchers)
                     if time.monotonic() - link.last_used < self._idle or link.working or is_watched:

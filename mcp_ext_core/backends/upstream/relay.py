@@ -16,6 +16,7 @@ from mcp_ext_core.backends.upstream.link import Link, NotRunError
 from mcp_ext_core.backends.upstream.pool import Pool
 from mcp_ext_core.backends.upstream.rounds import Rounds, invalid_state
 from mcp_ext_core.backends.upstream.subscriptions import resubscribe
+from mcp_ext_core.dispatch.exchange import HOST_CALL
 from mcp_ext_core.dispatch.faults import method_not_found
 from mcp_ext_core.dispatch.results import fit_to_era
 from mcp_ext_core.extension.context import Context
@@ -36,7 +37,10 @@ class Relay:
         group = self._errand(ctx).group
         if ctx.method in _ABOUT_ITS_SESSION and not group.is_private:
             return
-        link = await self._pool.link_for(group)
+        try:
+            link = await self._pool.link_for(group)
+        except MCPError:
+            return  # A notification has no answer, and the next request meets the same refusal.
         link.finish_handshake()
         if ctx.method == "notifications/initialized":
             await resubscribe(group)
@@ -64,7 +68,7 @@ class Relay:
         else:
             level = (ctx.meta or {}).get(LOG_LEVEL_META_KEY)
             caller = Caller(Profile.of(ctx), ctx.session, level if isinstance(level, str) else None)
-            group = self._pool.group_for(caller.profile)
+            group = self._pool.group_for(caller.profile, is_host_call=ctx.request_id == HOST_CALL)
             if not group.is_private:
                 caller.identity = identity_of(ctx, caller.profile)
         if group.is_private:

@@ -23,8 +23,8 @@ _KEPT_DESCRIPTORS = 8
 """For pooled connections to PostgreSQL."""
 _PIPES = 4
 """For each child."""
-_CHILDREN_AT_REST = {MODERN: 1 + len(PRINCIPALS), LEGACY: 2 + len(PRINCIPALS), None: 0}
-"""By the stdio client's version. Its host keeps a command for it, and one for each owner of tasks that it took over."""
+_CHILDREN_AT_REST = {MODERN: 1, LEGACY: 1, None: 0}
+"""By the stdio client's version. Its host keeps a command for it."""
 
 
 class Soak:
