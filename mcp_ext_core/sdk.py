@@ -78,6 +78,13 @@ def connection(session: ServerSession) -> Connection:
     return session._connection
 
 
+def run_request(
+    runner: ServerRunner[Any], channel: DispatchContext[Any], method: str, params: Mapping[str, Any] | None
+) -> Awaitable[dict[str, Any]]:
+    """`runner.on_request` makes a cycle, which leaves a runner for one request, and all it holds, to the collector."""
+    return runner._on_request(channel, method, params)
+
+
 async def close_connection(connection: Connection) -> None:
     """Run what handlers have left for the connection's end. Mostly that is nothing, which needs no shield or timer."""
     if connection.exit_stack._exit_callbacks:  # type: ignore[attr-defined]

@@ -28,7 +28,7 @@ async def answer_alone(
     connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
     connection.outbound = standalone or connection.outbound
     try:
-        return await ServerRunner(server, connection, state).on_request(channel, method, params)
+        return await sdk.run_request(ServerRunner(server, connection, state), channel, method, params)
     except MCPError:
         raise
     except Exception as error:

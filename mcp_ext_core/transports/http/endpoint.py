@@ -29,6 +29,7 @@ class Endpoint:
         self._settings = settings
         self._stateless = Stateless(server)
         self._sessions = Sessions(server, settings)
+        self._last_accepted: tuple[str, str | None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -39,17 +40,21 @@ class Endpoint:
             await respond(send, 400)  # Nobody reads it, but middleware may insist on a response.
 
     async def _serve(self, request: Request, send: Send) -> None:
-        version = request.headers.get(MCP_PROTOCOL_VERSION_HEADER, DEFAULT_NEGOTIATED_VERSION)
+        # `request.headers` would search the list for each name. As there, the first of a name counts.
+        headers = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(request.scope["headers"])
+        }
+        version = headers.get(MCP_PROTOCOL_VERSION_HEADER, DEFAULT_NEGOTIATED_VERSION)
         is_modern = version not in HANDSHAKE_PROTOCOL_VERSIONS
         has_sessions = not is_modern and not self._settings.http.stateless
         if request.method == "POST":
-            message, body = await self._read(request)
+            message, body = await self._read(request, headers)
             if self._refusal_of and (refusal := self._refusal_of(request, message)):
                 await refusal(request.scope, request.receive, send)
             elif has_sessions:
                 await self._sessions.post(request, message, send)
             elif is_modern:
-                await self._stateless.post(request, message, body, send)
+                await self._stateless.post(request, headers, message, body, send)
             else:
                 await self._stateless.post_handshake_era(request, message, version, send)
         elif has_sessions and request.method == "GET":
@@ -59,14 +64,16 @@ class Endpoint:
         else:
             raise RefusedError.because(405, "Method Not Allowed", allow="GET, POST, DELETE" if has_sessions else "POST")
 
-    async def _read(self, request: Request) -> tuple[JSONRPCMessage, bytes]:
-        # A web page can post text/plain to any address without asking, but not this.
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            raise RefusedError.because(415, "Content-Type must be application/json")
-        if not all(check_accept_headers(request)):
-            raise RefusedError.because(406, "Accept must list both application/json and text/event-stream")
+    async def _read(self, request: Request, headers: dict[str, str]) -> tuple[JSONRPCMessage, bytes]:
+        if (kinds := (headers.get("content-type", ""), headers.get("accept"))) != self._last_accepted:
+            # A web page can post text/plain to any address without asking, but not this.
+            if kinds[0].partition(";")[0].strip().lower() != "application/json":
+                raise RefusedError.because(415, "Content-Type must be application/json")
+            if not all(check_accept_headers(request)):
+                raise RefusedError.because(406, "Accept must list both application/json and text/event-stream")
+            self._last_accepted = kinds
         limit, size, chunks = self._settings.limits.message_size, 0, []
-        declared = request.headers.get("content-length", "")
+        declared = headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limit:
             raise RefusedError(413, wire.too_large(limit))
         async for chunk in request.stream():

@@ -56,7 +56,7 @@ class Reply:
         self._send = send
         self._on_disconnect = on_disconnect
         self._headers = headers
-        self._turn = asyncio.Lock()
+        self._turn: asyncio.Lock | None = None
         self._streaming = False
         self._open = True
 
@@ -106,6 +106,7 @@ class Reply:
                 await respond(self._send, status, _EVENT % body if as_event else body, [*kind, *self._headers])
 
     async def _stream(self, chunk: bytes, *, last: bool = False) -> None:
+        self._turn = self._turn or asyncio.Lock()
         async with self._turn:
             if not self._open:
                 return

@@ -1,6 +1,6 @@
 """Requests that stand alone: all of 2026-07-28, and those of older clients where sessions are off."""
 
-from contextlib import suppress
+from collections.abc import Mapping
 
 import anyio
 from mcp.server.connection import Connection
@@ -48,8 +48,10 @@ class Stateless:
         for scope in self._running:
             scope.cancel()
 
-    async def post(self, request: Request, message: JSONRPCMessage, body: bytes, send: Send) -> None:
-        if isinstance(message, JSONRPCRequest) and (route := self._route(request, message)):
+    async def post(
+        self, request: Request, headers: Mapping[str, str], message: JSONRPCMessage, body: bytes, send: Send
+    ) -> None:
+        if isinstance(message, JSONRPCRequest) and (route := self._route(request, headers, message)):
             connection = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
             return await self._answer(request, message, connection, route, send)
 
@@ -72,22 +74,24 @@ class Stateless:
             await sdk.close_connection(connection)
         return None
 
-    def _route(self, request: Request, message: JSONRPCRequest) -> InboundModernRoute | None:
-        headers = request.headers.items()
-        if find_duplicated_routing_header(headers):
+    def _route(
+        self, request: Request, headers: Mapping[str, str], message: JSONRPCRequest
+    ) -> InboundModernRoute | None:
+        if len(headers) < len(request.scope["headers"]) and find_duplicated_routing_header(request.headers.items()):
             return None
         declared = self._server.get_method(message.method)
         name_param = declared.name_param if declared else None
-        route = classify_inbound_request(vars(message), headers=dict(headers), name_param=name_param)
+        route = classify_inbound_request(vars(message), headers=headers, name_param=name_param)
         return route if isinstance(route, InboundModernRoute) else None
 
     def _may_repeat_arguments_in_headers(self, call: JSONRPCRequest) -> bool:
         """Searching a tool's schema as text is far quicker than the SDK's two walks through it."""
         if call.method != "tools/call":
             return False
-        with suppress(Exception):  # The SDK's check deals with a missing name, and with a missing or failing lookup.
+        try:
             return _HEADER_MARK in to_json(self._server.get_tool_input_schema(call.params["name"]))  # type: ignore[misc,index]
-        return True
+        except Exception:  # The SDK's check deals with a missing name, and with a missing or failing lookup.
+            return True
 
     async def _answer(
         self,
@@ -130,7 +134,9 @@ class Stateless:
         metadata = ServerMessageMetadata(request_context=request)
         exchange = Exchange(call.id, reply.notify, progress_token_from_params(call.params), metadata)
         try:
-            result = await ServerRunner(server, connection, server.state).on_request(exchange, call.method, call.params)
+            result = await sdk.run_request(
+                ServerRunner(server, connection, server.state), exchange, call.method, call.params
+            )
             return JSONRPCResponse(jsonrpc="2.0", id=call.id, result=result)
         except Exception as error:
             return JSONRPCError(jsonrpc="2.0", id=call.id, error=modern_error_data(error))
