@@ -52,17 +52,16 @@ class KnownClient(Options):
         return self.scopes is None or scope in self.scopes
 
     def has_secret(self, secret: str) -> bool:
+        return self.secret is not None and hmac.compare_digest(self.secret.get_secret_value().encode(), secret.encode())
+
+    @property
+    def is_locked(self) -> bool:
+        return len(self._wrong_guesses) == _GUESSES_A_MINUTE and time.monotonic() - self._wrong_guesses[0] < 60
+
+    def note_wrong_guess(self) -> None:
         """RFC 6749 demands a defence against guessing. Long secrets have no limit, which could lock a client out."""
-        guesses, now = self._wrong_guesses, time.monotonic()
-        if len(guesses) == guesses.maxlen and now - guesses[0] < 60:
-            fix = f"Try again in a minute, or give it a secret of {_UNGUESSABLE} characters or more"
-            raise RefusedError("temporarily_unavailable", f"Too many wrong secrets came for this client. {fix}")
-        if self.secret is None:
-            return False
-        is_right = hmac.compare_digest(self.secret.get_secret_value().encode(), secret.encode())
-        if not is_right and len(self.secret) < _UNGUESSABLE:
-            guesses.append(now)
-        return is_right
+        if self.secret and len(self.secret) < _UNGUESSABLE:
+            self._wrong_guesses.append(time.monotonic())
 
     async def has_signed(self, assertion: str, audiences: Sequence[str]) -> bool:
         """RFC 7523, section 3. With several audiences, another of them could pass the assertion on to us."""
@@ -98,12 +97,25 @@ async def identify(
         proven = await _signers(clients, form, audiences)
     else:
         pairs = _basic_pairs(basic) if has_basic else [(form.get("client_id", ""), form.get("client_secret", ""))]
-        proven = [
-            client for client in clients if any(client.id == who and client.has_secret(key) for who, key in pairs)
-        ]
+        proven = _holders(clients, pairs)
     if not proven or form.get("client_id", proven[0].id) != proven[0].id:
         raise RefusedError("invalid_client", "The client is unknown, or its credentials are wrong")
     return proven
+
+
+def _holders(clients: Sequence[KnownClient], pairs: Sequence[tuple[str, str]]) -> list[KnownClient]:
+    """A right secret is wrong in its other spelling, or for another grant's client of that ID. That is no guess."""
+    named = [client for client in clients if any(client.id == who for who, _ in pairs)]
+    tried = [client for client in named if not client.is_locked]
+    holders = [client for client in tried if any(client.id == who and client.has_secret(key) for who, key in pairs)]
+    if holders:
+        return holders
+    for client in tried:
+        client.note_wrong_guess()
+    if len(tried) < len(named):
+        fix = f"Try again in a minute, or give it a secret of {_UNGUESSABLE} characters or more"
+        raise RefusedError("temporarily_unavailable", f"Too many wrong secrets came for this client. {fix}")
+    return []
 
 
 async def _signers(
@@ -126,4 +138,4 @@ def _basic_pairs(encoded: str) -> list[tuple[str, str]]:
         who, _, secret = base64.b64decode(encoded).decode().partition(":")
     except ValueError:
         return []
-    return list({(unquote_plus(who), unquote_plus(secret)), (who, secret)})
+    return [(unquote_plus(who), unquote_plus(secret)), (who, secret)]

@@ -232,3 +232,10 @@ def test_a_short_secret_cannot_be_guessed_at_speed_and_a_long_one_cannot_be_lock
             assert {ask_for_token(url, (client[0], str(guess))).status_code for guess in range(60)} == {401}
         assert refusal(ask_for_token(url, ("short", "hush"))) == (503, "temporarily_unavailable")
         assert ask_for_token(url, ("long", KEY)).status_code == 200
+
+
+def test_a_right_secret_never_counts_as_a_guess(provider):
+    """It has two spellings, and the other grant lists its ID with another secret."""
+    users = enterprise(provider, clients=[{"id": "both", "secret": "hush"}])
+    with protected(users, machines({"id": "both", "secret": "a+b/c="})) as url:
+        assert {ask_for_token(url, ("both", "a+b/c=")).status_code for _ in range(62)} == {200}
