@@ -13,11 +13,20 @@ from mcp.server import HandlerResult
 from mcp_types import INVALID_PARAMS
 
 from mcp_ext_core import sdk
+from mcp_ext_core.dispatch.chain import Link
 from mcp_ext_core.dispatch.paging import pages
 from mcp_ext_core.extension.context import Context
+from mcp_ext_core.extension.decorators import EVERY_METHOD, OnTools
 
 _HASHED = re.compile("(?:__)?([0-9a-f]{12})_")
 """Up to 4.1, FastMCP writes no underscores in front."""
+
+
+def may_go_by_name(link: Link) -> bool:
+    """Apps and authorization intercept the tools that their options name, which may be none."""
+    if isinstance(link.interceptor, OnTools):
+        return bool(link.interceptor.names)
+    return link.method in ("tools/call", EVERY_METHOD)
 
 
 def hash_in(call: Context) -> str | None:

@@ -23,13 +23,13 @@ from mcp_ext_core.dispatch.chain import Chain, Interceptor, Link, nest
 from mcp_ext_core.dispatch.faults import internal_error
 from mcp_ext_core.dispatch.gate import passes_gate
 from mcp_ext_core.dispatch.handlers import Handlers
-from mcp_ext_core.dispatch.hashed_names import by_listed_name, hash_in
+from mcp_ext_core.dispatch.hashed_names import by_listed_name, hash_in, may_go_by_name
 from mcp_ext_core.dispatch.links import crashed_links_of, links_of
 from mcp_ext_core.dispatch.parts import Parts
 from mcp_ext_core.dispatch.results import Finished, check_result, fit_to_era
 from mcp_ext_core.dispatch.tracing import handler_links_of, is_traced, traced_links_of
 from mcp_ext_core.extension.context import Context
-from mcp_ext_core.extension.decorators import EVERY_METHOD, Stage
+from mcp_ext_core.extension.decorators import Stage
 from mcp_ext_core.extension.options import explain
 
 Next = Callable[[Context], Awaitable[HandlerResult]]
@@ -101,7 +101,7 @@ class HostedServer(Server[Any]):
             traced += traced_links_of(parts, own)
         traced += (("route", link) for parts in self.active for link in handler_links_of(parts))
         self._chains, self._traced_chains = self._compile(links), self._compile(traced)
-        self._guards_calls = any(link.method in ("tools/call", EVERY_METHOD) for at, link in links if at != "front")
+        self._guards_calls = any(may_go_by_name(link) for at, link in links if at != "front")
 
     def _compile(self, links: Sequence[tuple[Stage, Link]]) -> tuple[Chain, Chain, Chain]:
         """The chain in front of the target's middleware, its part for a split-off call, and the chain behind it."""

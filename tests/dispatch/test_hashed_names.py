@@ -5,10 +5,13 @@ from contextlib import ExitStack
 import pytest
 from fastmcp import FastMCP, FastMCPApp
 from fastmcp.server.providers.addressing import hashed_backend_name
+from fastmcp.server.transforms.search import RegexSearchTransform
 from mcp import MCPError
 
 from mcp_ext_core import Extension, connect, intercept
+from mcp_ext_plugins.apps import Apps
 from mcp_ext_plugins.variants import META_KEY, Variant, Variants
+from tests.auth.setting import RESOURCE, machines
 from tests.support.hosts import calculator, error_of, hosting, listening
 
 READ, DELETE = (hashed_backend_name("files", tool) for tool in ("read", "delete"))
@@ -65,6 +68,13 @@ async def test_a_hash_of_no_listed_tool_is_refused_only_where_there_is_a_guard()
     async with connect(hosting(target=server)) as client:
         await client.call("tools/call", call)
     assert ran == ["shadowed"]
+
+
+async def test_a_view_reaches_a_tool_that_search_hides_while_apps_and_authorization_name_no_tool(mode):
+    (server := files(ran := [])).add_transform(RegexSearchTransform())
+    async with connect(hosting(Apps(), machines(resource=RESOURCE), target=server), mode=mode) as client:
+        await client.call("tools/call", {"name": READ})
+    assert ran == ["read"]
 
 
 async def test_a_listed_name_that_only_looks_hashed_is_called_as_it_is():
