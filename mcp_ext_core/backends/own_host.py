@@ -39,18 +39,31 @@ def refuse_if_written_in(module: ModuleType) -> None:
 
 
 def _sets_up_a_host(tree: ast.Module) -> bool:
-    """`Host(server).run()` and `Host(server).asgi()` add nothing to what we serve. Any other `Host` may."""
+    """A `Host(server)` that is only served adds nothing to what we serve. Any other `Host` may."""
+    nodes = list(ast.walk(tree))
     spellings: set[str] = set()
-    calls: list[ast.Call] = []
-    plain: list[ast.Call] = []
-    for node in ast.walk(tree):
+    used: list[ast.expr] = []
+    served = _only_served(nodes)
+    for node in nodes:
         match node:
-            case ast.ImportFrom(module="mcp_ext_core", names=names):
+            case ast.ImportFrom(module="mcp_ext_core" | "mcp_ext_core.host", names=names):
                 spellings |= {name.asname or "Host" for name in names if name.name in ("Host", "*")}
-            case ast.alias(name="mcp_ext_core" as package, asname=alias):
-                spellings.add(f"{alias or package}.Host")
-            case ast.Attribute(value=ast.Call(keywords=[]) as call, attr="run" | "asgi"):
-                plain.append(call)
-            case ast.Call():
-                calls.append(node)
-    return any(ast.unparse(call.func) in spellings for call in {*calls} - {*plain})
+            case ast.alias(name="mcp_ext_core" | "mcp_ext_core.host" as module, asname=alias):
+                spellings.add(f"{alias or module}.Host")
+            case ast.Call() if node.keywords or node not in served:
+                used.append(node.func)
+            case ast.ClassDef():
+                used += node.bases
+    return any(ast.unparse(callee) in spellings for callee in used)
+
+
+def _only_served(nodes: list[ast.AST]) -> set[ast.expr]:
+    """The expressions of which only `run` or `asgi` is taken, directly or through a variable."""
+    served = {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in ("run", "asgi")}
+    reads = {node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    variables = {read.id for read in reads & served} - {read.id for read in reads - served}
+    for node in nodes:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=variable)]) if variable in variables:
+                served.add(node.value)
+    return served

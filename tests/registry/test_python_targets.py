@@ -93,6 +93,9 @@ MAIN = "if __name__ == '__main__':\n    "
         HOST + "def main(): guarded(Host(server)).run()",
         MAIN + "from mcp_ext_core import Host as Own; Own(server, hooks=[Policy()]).run()",
         MAIN + "import mcp_ext_core as ext; ext.Host(server, enable=['auth']).run()",
+        MAIN + "from mcp_ext_core.host import Host; Host(server, config='guards.toml').run()",
+        HOST + MAIN + "host = Host(server); guard(host); host.run()",
+        HOST + "class Guarded(Host): ...\n" + MAIN + "Guarded(server).run()",
     ],
 )
 async def test_a_target_whose_own_host_would_be_bypassed_is_refused(folder, source, target):
@@ -105,6 +108,7 @@ async def test_a_target_whose_own_host_would_be_bypassed_is_refused(folder, sour
     "source",
     [
         HOST + MAIN + "Host(server).run(http=8000)",
+        HOST + "host = Host(server)\n" + MAIN + "host.run()",
         HOST + "app = Host(server).asgi()",
         "from mcp_ext_core import principal\nfrom starlette.routing import Host\nroute = Host('example.com', app=None)",
     ],
