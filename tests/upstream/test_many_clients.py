@@ -46,6 +46,11 @@ def stack():
 
 
 @pytest.fixture
+def serve(stack, stage):
+    return lambda era, **options: stack.enter_context(stage.serving(era, **options))
+
+
+@pytest.fixture
 def join(stack):
     return lambda url, mode, **options: stack.enter_context(over_http(url, mode, **options))
 
@@ -112,8 +117,8 @@ def test_each_client_has_its_own_log_level_and_subscriptions(stack, upstream, jo
     assert notified(bob, "notifications/message") == []
 
 
-def test_sessions_beyond_their_share_of_processes_share_one_and_stay_apart(stack, stage, join):
-    url = stack.enter_context(stage.serving("old", max_connections=2))
+def test_sessions_beyond_their_share_of_processes_share_one_and_stay_apart(serve, join):
+    url = serve("old", max_connections=2)
     first, ada, bob = (join(url, "legacy") for _ in range(3))
     assert seen(ada)["by"] == seen(bob)["by"] != seen(first)["by"]
 
@@ -160,15 +165,15 @@ def test_a_url_gets_the_configured_headers_and_none_of_the_clients(stack, stage,
     assert "acme.ada" not in json.dumps(stage.journal())
 
 
-def test_a_process_that_was_told_one_clients_roots_serves_no_other(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_a_process_that_was_told_one_clients_roots_serves_no_other(serve, join):
+    url = serve("old")
     ada, bob = (join(url, "auto", capabilities=ASKABLE) for _ in range(2))
     reply, _ = converse(ada, *call(["ask", "roots/list", {}]), answer=lambda _: {"roots": [{"uri": "file:///ada"}]})
     assert seen(bob)["by"] != reply["result"]["structuredContent"]["by"]
 
 
-def test_a_question_that_could_be_for_either_client_is_refused(stack, stage, join):
-    url = stack.enter_context(stage.serving("old", max_connections=1))
+def test_a_question_that_could_be_for_either_client_is_refused(stage, serve, join):
+    url = serve("old", max_connections=1)
     ada, bob = (join(url, "auto", capabilities=ASKABLE) for _ in range(2))
     gate = stage.gate()
     waiting = ada.start(*call(*gate.steps))
@@ -179,8 +184,8 @@ def test_a_question_that_could_be_for_either_client_is_refused(stack, stage, joi
     assert ada.reply_to(waiting)["result"]["resultType"] == "complete"
 
 
-def test_what_a_cancelled_call_still_asks_reaches_nobody(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_what_a_cancelled_call_still_asks_reaches_nobody(stage, serve, join):
+    url = serve("old")
     ada, bob = (join(url, "auto", capabilities=ASKABLE) for _ in range(2))
     adas, bobs = stage.gate(), stage.gate()
     _, cancel = start(ada, *call(*adas.steps, elicit("Ada's secret?")))
@@ -196,14 +201,14 @@ def test_what_a_cancelled_call_still_asks_reaches_nobody(stack, stage, join):
 
 
 def while_anothers_work_goes_on(stage, client, meta, late, *own):
-    """Make a call during which the gate `late` opens, and is followed by its sequel. Returns the questions."""
+    """Make a call during which the gate `late` opens, and is followed by its sequel. Returns what it is asked."""
     gate = stage.gate()
     started = client.start(*(request := call(*gate.steps, *own, meta=meta)))
     gate.wait()
     late.open()
     wait_until((stage.folder / "sent").exists)
     gate.open()
-    return converse(client, *request, started=started)[1]
+    return [question["params"]["message"] for question in converse(client, *request, started=started)[1]]
 
 
 def leave_work_behind(stage, client):
@@ -215,8 +220,8 @@ def leave_work_behind(stage, client):
 
 
 @pytest.mark.parametrize("differs_in", ["name", "User-Agent", "X-Forwarded-For", "Forwarded", "Authorization"])
-def test_what_is_left_of_one_clients_call_reaches_no_other(stack, stage, join, differs_in):
-    url = stack.enter_context(stage.serving("old"))
+def test_what_is_left_of_one_clients_call_reaches_no_other(stage, serve, join, differs_in):
+    url = serve("old")
     headers, meta = (
         ({}, {f"{META}clientInfo": {"name": "bob", "version": "1"}})
         if differs_in == "name"
@@ -224,22 +229,20 @@ def test_what_is_left_of_one_clients_call_reaches_no_other(stack, stage, join, d
     )
     ada, bob = join(url, "auto", capabilities=ASKABLE), join(url, "auto", capabilities=ASKABLE, headers=headers)
     late, own = leave_work_behind(stage, ada), (["log", "info", "bob"], elicit("Bob?"))
-    questions = while_anothers_work_goes_on(stage, bob, want_logs(bob, "info") | meta, late, *own)
-    assert [question["params"]["message"] for question in questions] == ["Bob?"]
+    assert while_anothers_work_goes_on(stage, bob, want_logs(bob, "info") | meta, late, *own) == ["Bob?"]
     assert [log["data"] for log in notified(bob, "notifications/message")] == ["bob"]
 
 
-def test_what_is_left_of_one_sessions_call_reaches_no_other_on_a_shared_process(stack, stage, join):
-    url = stack.enter_context(stage.serving("old", max_connections=9))
+def test_what_is_left_of_one_sessions_call_reaches_no_other_on_a_shared_process(stage, serve, join):
+    url = serve("old", max_connections=9)
     *_, ada, bob = (join(url, "legacy", capabilities=ASKABLE) for _ in range(8))  # Six have a process to themselves.
     late = leave_work_behind(stage, ada)
-    questions = while_anothers_work_goes_on(stage, bob, {}, late, elicit("Bob?"))
-    assert [question["params"]["message"] for question in questions] == ["Bob?"]
+    assert while_anothers_work_goes_on(stage, bob, {}, late, elicit("Bob?")) == ["Bob?"]
     assert notified(bob, "notifications/message") == []
 
 
-def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(stage, serve, join):
+    url = serve("old")
     clients = [join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob")]
     processes = [seen(client)["by"] for client in clients]
     assert len(set(processes)) == 2
@@ -252,17 +255,17 @@ def test_a_client_that_can_be_asked_keeps_its_process_and_hears_of_its_changes(s
         assert take(client, "notifications/resources/updated")["params"]["uri"] == uri
 
 
-def test_a_client_keeps_a_process_that_asks_for_roots_between_calls(stack, stage, join):
+def test_a_client_keeps_a_process_that_asks_for_roots_between_calls(stage, serve, join):
     """The official servers do, soon after they start. So would each process that took its place."""
-    client, gate = join(stack.enter_context(stage.serving("old")), "auto", capabilities=ASKABLE), stage.gate()
+    client, gate = join(serve("old"), "auto", capabilities=ASKABLE), stage.gate()
     process = seen(client, ["later", *gate.steps, ["ask", "roots/list", {}], ["mark", "refused"]])["by"]
     gate.open()
     wait_until((stage.folder / "refused").exists)
     assert seen(client)["by"] == process
 
 
-def test_a_change_is_heard_whichever_process_makes_it(stack, stage, era, join):
-    url = stack.enter_context(stage.serving(era))
+def test_a_change_is_heard_whichever_process_makes_it(era, serve, join):
+    url = serve(era)
     listener, *callers = (join(url, "auto", headers=named(name)) for name in ("cy", "ada", "bob"))
     subscribe(listener, "file:///notes")
     processes = set()
@@ -275,8 +278,8 @@ def test_a_change_is_heard_whichever_process_makes_it(stack, stage, era, join):
     assert listener.others == []
 
 
-def test_a_stuck_process_holds_up_no_other_clients_subscription_or_process(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_a_stuck_process_holds_up_no_other_clients_subscription_or_process(stage, serve, join):
+    url = serve("old")
     ada, bob, cy = (join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob", "cy"))
     stuck = psutil.Process(seen(ada)["by"])
     seen(bob)
@@ -290,8 +293,8 @@ def test_a_stuck_process_holds_up_no_other_clients_subscription_or_process(stack
     wait_until(lambda: stuck.pid in {entry["by"] for entry in stage.journal("resources/subscribe")})
 
 
-def test_anothers_subscription_costs_a_client_neither_its_question_nor_its_process(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_anothers_subscription_costs_a_client_neither_its_question_nor_its_process(stage, serve, join):
+    url = serve("old")
     ada, bob = (join(url, "auto", capabilities=ASKABLE, headers=named(name)) for name in ("ada", "bob"))
     logs = want_logs(ada, "info")
     process = seen(ada, meta=logs)["by"]
@@ -324,15 +327,15 @@ def test_a_client_with_a_process_does_not_wait_while_anothers_starts(stack, stag
     assert "result" in bob.reply_to(waiting)
 
 
-def test_a_process_that_has_only_listed_makes_room_for_a_call_that_asks(stack, stage, join):
-    url = stack.enter_context(stage.serving("old", max_connections=2))  # The host starts one to list the tools.
+def test_a_process_that_has_only_listed_makes_room_for_a_call_that_asks(serve, join):
+    url = serve("old", max_connections=2)  # The host starts one to list the tools.
     for name in ("ada", "bob"):
         client = join(url, "auto", capabilities=ASKABLE, headers=named(name))
         assert client.result(*call(elicit(name)))["resultType"] == "input_required"
 
 
-def test_a_process_that_awaits_an_answer_does_not_make_room(stack, stage, join):
-    url = stack.enter_context(stage.serving("new", max_connections=2))
+def test_a_process_that_awaits_an_answer_does_not_make_room(serve, join):
+    url = serve("new", max_connections=2)
     ada, bob, cy = (join(url, "auto", headers=named(name)) for name in ("ada", "bob", "cy"))
     logs = want_logs(ada, "info")
     started = ada.start(*(request := call(elicit("Sure?"), meta=logs)))
@@ -342,8 +345,8 @@ def test_a_process_that_awaits_an_answer_does_not_make_room(stack, stage, join):
     assert "result" in converse(ada, *request, started=started)[0]
 
 
-def test_processes_that_die_together_count_as_one_failure(stack, stage, join):
-    client = join(stack.enter_context(stage.serving("old")), "auto", capabilities=ASKABLE)
+def test_processes_that_die_together_count_as_one_failure(stage, serve, join):
+    client = join(serve("old"), "auto", capabilities=ASKABLE)
     calls = []
     for _ in range(8):  # Counted one by one, they would make the host wait for 16 s, and refuse calls meanwhile.
         calls.append(client.start(*call(*(gate := stage.gate()).steps)))
@@ -354,8 +357,8 @@ def test_processes_that_die_together_count_as_one_failure(stack, stage, join):
     assert seen(client)
 
 
-def test_a_process_that_logs_between_calls_logs_to_no_later_client(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_a_process_that_logs_between_calls_logs_to_no_later_client(stage, serve, join):
+    url = serve("old")
     ada, bob = (join(url, "auto") for _ in range(2))
     first, second, secret = stage.gate(), stage.gate(), ["log", "info", "ada"]
     seen(ada, ["later", *first.steps, secret, ["ask", "ping", {}], *second.steps, secret, ["mark", "sent"]])
@@ -365,20 +368,19 @@ def test_a_process_that_logs_between_calls_logs_to_no_later_client(stack, stage,
     assert [log["data"] for log in notified(bob, "notifications/message")] == ["bob"]
 
 
-def test_a_process_that_asks_between_calls_asks_no_later_client(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_a_process_that_asks_between_calls_asks_no_later_client(stage, serve, join):
+    url = serve("old")
     ada, bob = (join(url, "auto", capabilities=ASKABLE) for _ in range(2))
     first, second = stage.gate(), stage.gate()
     again = ["unbidden", {"id": "again", "method": "elicitation/create", "params": elicit("Ada?")[2]}]
     seen(ada, ["later", *first.steps, elicit("Ada?"), *second.steps, again, ["mark", "sent"]])
     first.open()
     second.wait()
-    questions = while_anothers_work_goes_on(stage, bob, {}, second, elicit("Bob?"))
-    assert [question["params"]["message"] for question in questions] == ["Bob?"]
+    assert while_anothers_work_goes_on(stage, bob, {}, second, elicit("Bob?")) == ["Bob?"]
 
 
-def test_what_a_running_task_logs_reaches_no_other_client(stack, stage, join):
-    url = stack.enter_context(stage.serving("new"))
+def test_what_a_running_task_logs_reaches_no_other_client(stage, serve, join):
+    url = serve("new")
     ada, bob, gate = join(url, "auto"), join(url, "auto"), stage.gate()
     log = ["notify", "notifications/message", {"level": "info", "data": "ada"}]
     ada.result(*call(["later", *gate.steps, log, ["mark", "sent"]], ["start_task"]))
@@ -386,8 +388,8 @@ def test_what_a_running_task_logs_reaches_no_other_client(stack, stage, join):
     assert [log["data"] for log in notified(bob, "notifications/message")] == ["bob"]
 
 
-def test_a_question_comes_on_its_own_calls_stream(stack, stage):
-    client = stack.enter_context(HttpClient(stack.enter_context(stage.serving("old")), "legacy", capabilities=ASKABLE))
+def test_a_question_comes_on_its_own_calls_stream(stack, stage, serve):
+    client = stack.enter_context(HttpClient(serve("old"), "legacy", capabilities=ASKABLE))
     client.open()  # It opens no stream with GET.
     gate = stage.gate()
     started = client.start(*(request := call(*gate.steps, elicit("Still there?"))))
@@ -397,8 +399,8 @@ def test_a_question_comes_on_its_own_calls_stream(stack, stage):
     assert len(converse(client, *request, started=started)[1]) == 1
 
 
-def test_at_the_bound_an_unused_process_makes_room_and_a_busy_one_does_not(stack, stage, era, join):
-    url = stack.enter_context(stage.serving(era, max_connections=2))
+def test_at_the_bound_an_unused_process_makes_room_and_a_busy_one_does_not(stack, stage, era, serve, join):
+    url = serve(era, max_connections=2)
     clients = [stack.enter_context(HttpClient(url, capabilities={f"x-{n}": {}})) for n in range(4)]
     for client in clients:
         seen(client)
@@ -413,16 +415,16 @@ def test_at_the_bound_an_unused_process_makes_room_and_a_busy_one_does_not(stack
         gate.open()
 
 
-def test_a_client_that_the_upstream_refuses_does_not_shut_others_out(stack, stage, join):
-    url = stack.enter_context(stage.serving("old"))
+def test_a_client_that_the_upstream_refuses_does_not_shut_others_out(serve, join):
+    url = serve("old")
     for _ in range(6):
         with HttpClient(url, "legacy", capabilities={"unwelcome": {}}) as client, pytest.raises(AssertionError):
             client.open()
     assert seen(join(url, "legacy"))
 
 
-def test_an_idle_process_ends_and_its_successor_knows_the_session(stack, stage, join):
-    client = join(stack.enter_context(stage.serving("old", idle=SOON)), "legacy", capabilities={"sampling": {}})
+def test_an_idle_process_ends_and_its_successor_knows_the_session(stage, serve, join):
+    client = join(serve("old", idle=SOON), "legacy", capabilities={"sampling": {}})
     want_logs(client, "error")
     seen(client)
     wait_until(lambda: not stage.processes())
@@ -432,15 +434,15 @@ def test_an_idle_process_ends_and_its_successor_knows_the_session(stack, stage, 
     assert told["logging/setLevel"] == {"level": "error"}
 
 
-def test_a_sessions_process_ends_with_it(stack, stage, join):
-    client = join(stack.enter_context(stage.serving("old")), "legacy")
+def test_a_sessions_process_ends_with_it(serve, join):
+    client = join(serve("old"), "legacy")
     process = seen(client)["by"]
     assert client.http("DELETE").status == 200
     wait_until(lambda: not is_running(process))
 
 
-def test_a_process_does_not_idle_out_while_it_runs_a_task(stack, stage, era, join):
-    client = join(stack.enter_context(stage.serving(era, idle=SOON)), "auto" if era == "new" else "legacy")
+def test_a_process_does_not_idle_out_while_it_runs_a_task(stage, era, serve, join):
+    client = join(serve(era, idle=SOON), "auto" if era == "new" else "legacy")
     method, params = call(["start_task"])
     task = client.result(method, params) if era == "new" else client.result(method, params | {"task": {}})["task"]
     wait_until(lambda: len(stage.journal("tasks/get")) >= 2)  # The host looks after each idle period.
@@ -452,8 +454,8 @@ def test_a_process_does_not_idle_out_while_it_runs_a_task(stack, stage, era, joi
     wait_until(lambda: not stage.processes())
 
 
-def test_a_process_does_not_idle_out_while_the_user_answers(stack, stage, era, join, mode):
-    client = join(stack.enter_context(stage.serving(era, idle=SOON)), mode, capabilities=ASKABLE)
+def test_a_process_does_not_idle_out_while_the_user_answers(stage, era, serve, join, mode):
+    client = join(serve(era, idle=SOON), mode, capabilities=ASKABLE)
 
     def ponder(question):
         time.sleep(4 * SOON.total_seconds())
@@ -487,8 +489,8 @@ def flood(*then):
     return call(["progress", "flood", 2000, 20_000], *then, meta={"progressToken": 1})
 
 
-def test_a_slow_reader_holds_up_its_own_upstream_and_loses_nothing(stack, stage, join, mode):
-    client, sent = join(stack.enter_context(stage.serving("old")), mode), stage.gate()
+def test_a_slow_reader_holds_up_its_own_upstream_and_loses_nothing(stack, stage, serve, join, mode):
+    client, sent = join(serve("old"), mode), stage.gate()
     connection = start_without_reading(stack, client, flood(sent.steps[0]))
     stage.heard("tools/call")
     time.sleep(0.5)
@@ -498,8 +500,8 @@ def test_a_slow_reader_holds_up_its_own_upstream_and_loses_nothing(stack, stage,
     assert "result" in reply
 
 
-def test_a_process_does_not_idle_out_while_its_task_is_on_the_way_to_a_slow_reader(stack, stage, join):
-    client, sent = join(stack.enter_context(stage.serving("new", idle=SOON)), "auto"), stage.gate()
+def test_a_process_does_not_idle_out_while_its_task_is_on_the_way_to_a_slow_reader(stack, stage, serve, join):
+    client, sent = join(serve("new", idle=SOON), "auto"), stage.gate()
     request = call(["progress", "flood", 100, 200_000], sent.steps[0], ["start_task"], meta={"progressToken": 1})
     connection = start_without_reading(stack, client, request)
     sent.wait()
@@ -508,8 +510,8 @@ def test_a_process_does_not_idle_out_while_its_task_is_on_the_way_to_a_slow_read
     assert stage.heard("tools/call")["by"] in stage.processes()
 
 
-def test_a_slow_reader_holds_up_nobody_else_on_a_shared_process(stack, stage, join):
-    url = stack.enter_context(stage.serving("new"))
+def test_a_slow_reader_holds_up_nobody_else_on_a_shared_process(stack, stage, serve, join):
+    url = serve("new")
     slow, other, sent = join(url, "auto"), join(url, "auto"), stage.gate()
     connection = start_without_reading(stack, slow, flood(sent.steps[0]))
     process = stage.heard("tools/call")["by"]
