@@ -131,7 +131,9 @@ class Task:
 
     def abandon(self, reason: str) -> bool:
         """Its runner is gone. Only a task whose call was kept can run again."""
-        if self.call is None or self.is_cancelling:
+        if self.is_cancelling:
+            return self.finish("cancelled")
+        if self.call is None:
             return self.fail(reason)
         self.stage, self.runner, self.message = "queued", None, f"{reason}. It will run again"
         self.questions, self.answers = {}, {}

@@ -48,6 +48,18 @@ def test_an_explicit_store_lets_the_next_process_run_what_is_queued_or_safe_to_r
     assert sorted(notes(tmp_path)) == ["again", "again", "once", "queued"]
 
 
+def test_a_task_that_was_asked_to_stop_is_cancelled_when_its_process_dies(tmp_path):
+    config = write_config(tmp_path, store="tasks.db", rerun=["stuck"])
+    with launch(config) as first:
+        task_id = begin(first, "stuck", label="thread")
+        wait_until(lambda: notes(tmp_path))
+        first.result("tasks/cancel", {"taskId": task_id})
+        first.process.kill()
+    with launch(config) as second:
+        assert poll(second, task_id)["status"] == "cancelled"
+    assert notes(tmp_path) == ["thread"]
+
+
 def test_a_tool_that_kills_its_process_runs_a_bounded_number_of_times(tmp_path):
     config = write_config(tmp_path, store="tasks.db", max_running=1, rerun=["crash"], max_runs=2)
     with launch(config) as first:

@@ -186,7 +186,7 @@ class Traffic:
                 self._judge.counts[status] += 1
                 needs = [task.variant] + ([] if task.params["name"] == "repeatable" else ["database", "worker"])
                 if not ((status == "cancelled" and task.is_unwanted) or self._judge.excuses(found, task.since, needs)):
-                    self._judge.check_outcome("A task", task.params["arguments"], found)
+                    self._judge.check_outcome(f"A task of {task.params['name']}", task.params["arguments"], found)
 
     async def _signal(self, client, task, cancels):
         """Cancel it, or answer its questions."""
