@@ -14,7 +14,8 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from mcp_ext_plugins.auth.policy import Policy
 from mcp_ext_plugins.auth.tokens import Tokens
 
-_REMEMBERED = 10_000
+_REMEMBERED = 2000
+"""Each token takes about 5 kB."""
 
 
 class ResourceServer:

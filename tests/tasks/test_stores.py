@@ -165,7 +165,8 @@ def test_no_order_of_events_breaks_the_state_machine(events, max_runs):
             continue
         if changed := apply(TRANSITIONS[event], to_row(task)[-2]):
             assert task.stage not in ENDED
-            assert changed.stage != "cancelled" or task.stage == "queued"
+            has_stopped = task.stage == "queued" or (event == "abandon" and task.is_cancelling)
+            assert changed.stage != "cancelled" or has_stopped
             assert keys.isdisjoint(changed.questions.keys() - task.questions.keys())
             task, keys = changed, keys | changed.questions.keys()
         assert task.runs <= max_runs
