@@ -1,8 +1,9 @@
-"""Sparing the garbage collector the objects that start-up makes."""
+"""Sparing the garbage collector and the allocator work that is of no use."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 
 @contextmanager
@@ -14,3 +15,12 @@ def long_lived() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@cache
+def reuse_large_blocks() -> None:
+    """Once glibc has freed a block of this size, it reuses the memory of smaller ones.
+
+    Otherwise each large message is mapped afresh, and page faults take half of its time. These pages are never touched.
+    """
+    bytes(30 * 2**20)

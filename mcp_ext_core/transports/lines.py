@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
+from mcp_ext_core.collector import reuse_large_blocks
 from mcp_ext_core.transports.writes import JoinedWrites
 
 _WRITE_BUFFER = 16 * 1024 * 1024
@@ -54,6 +55,7 @@ class LineReader(asyncio.Protocol):
     def _finish_line(self) -> None:
         line = b"".join(self._pieces).removeprefix(codecs.BOM_UTF8)
         if self._size > _LARGE:
+            reuse_large_blocks()  # A server has done so already, but not a client.
             _widen(self._transport)
         self._pieces.clear()
         self._size = 0

@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from mcp_ext_core.collector import reuse_large_blocks
 from mcp_ext_core.log import logger
 from mcp_ext_core.settings import Limits
 
@@ -91,9 +92,7 @@ def _give_up() -> None:
 
 def settle_memory() -> None:
     gc.freeze()  # What start-up allocated lives for good, so the collector need not walk it again and again.
-    # Once glibc has freed a block of this size, it reuses the memory of smaller ones. Otherwise each large message
-    # is mapped afresh, and page faults take half of its time. These pages are never touched.
-    bytes(30 * 2**20)
+    reuse_large_blocks()
 
 
 async def first_of(*events: asyncio.Event) -> None:

@@ -11,8 +11,8 @@ TICKS = [0.5, 1, 2, 4, 8, 16, 32, 64]
 
 
 def draw(results, path):
-    """One bar for each row that has another product as its peer. Longer is better, for times and memory too."""
-    results = [result for result in results if "ratio" in result and not result["beside_ourselves"]]
+    """One bar for each row that sets us beside another product. Longer is better, for times and memory too."""
+    results = [result for result in results if result.get("is_lead")]
     names = list(dict.fromkeys(result["name"] for result in results))
     figure = Figure(figsize=(9, 1 + 0.27 * len(names)), layout="constrained")
     axes = figure.subplots()

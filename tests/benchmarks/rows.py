@@ -69,6 +69,11 @@ def compare(lab, row, rounds):
         # Round by round, since a shared machine's speed changes by a third within seconds.
         ratio = median(own / other for own, other in zip(samples[0], samples[1 + index], strict=True))
         peer = row.peers[index]
-        result |= {"peer": best, "peer_name": peer.name, "ratio": ratio, "beside_ourselves": peer.is_ours}
+        result |= {
+            "peer": best,
+            "peer_name": peer.name,
+            "ratio": ratio,
+            "is_lead": row.ours.is_ours and not peer.is_ours,
+        }
     value = result.get("ratio", ours)
     return result | {"met": row.goal and (value >= row.goal if more_is_better else value <= row.goal)}

@@ -30,6 +30,11 @@ class JoinedWritesProtocol(HttpToolsProtocol):
         self._gathered = 0
         super().on_headers_complete()
 
+    def on_response_complete(self) -> None:
+        if len(self.tasks) == 1:  # No other response is on its way, so waiting would gain nothing.
+            self.transport.flush()  # type: ignore[attr-defined]
+        super().on_response_complete()
+
     def on_body(self, body: bytes) -> None:
         self._gathered = 0
         super().on_body(body)

@@ -1,4 +1,4 @@
-"""For the goals that the host misses: what is left when its own work is taken away."""
+"""For the goals that are hardest to reach: what is left when the host's own work is taken away."""
 
 import sys
 
