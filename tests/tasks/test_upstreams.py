@@ -6,12 +6,14 @@ import sys
 from datetime import timedelta
 
 import anyio
+import pytest
 
 from mcp_ext_core import Upstream
 from tests.support import node
 from tests.support.processes import MCP_EXT
 from tests.support.wire import StdioClient
-from tests.tasks.support import PATIENCE, SERVER, notes, reaching, talking, text_of
+from tests.tasks.support import PATIENCE, SERVER, notes, reaching, talking, text_of, until
+from tests.upstream.stage import Stage, elicit
 
 
 def test_a_long_running_tool_becomes_a_task_with_no_setting_and_call_shows_its_status():
@@ -39,6 +41,22 @@ async def test_an_upstreams_question_waits_for_the_task_and_is_dropped_with_it()
         await tasks.cancel(task.task_id)
         with anyio.fail_after(PATIENCE):  # The one process is free again.
             assert text_of(await client.call_tool("echo", {"message": "hi"})) == "Echo: hi"
+
+
+@pytest.mark.parametrize("ending", ["answered", "cancelled"])
+async def test_a_newer_upstreams_process_lasts_as_long_as_a_tasks_question(tmp_path, ending):
+    stage, brief = Stage(tmp_path), timedelta(milliseconds=50)
+    options = {"answer_within": brief} if ending == "answered" else {}
+    async with talking(Upstream(command=stage.command("new"), idle=brief, **options)) as (client, tasks):
+        task = await reaching(tasks, await tasks.start("run", {"steps": [elicit("Sure?")]}), "input_required")
+        if ending == "answered":
+            await anyio.sleep(0.5)
+            answers = {key: {"action": "decline"} for key in task.input_requests}
+            await client.call("tasks/update", {"taskId": task.task_id, "inputResponses": answers})
+            await reaching(tasks, task, "completed")
+        else:
+            await tasks.cancel(task.task_id)
+        await until(lambda: not stage.processes())
 
 
 async def test_an_upstream_that_dies_fails_its_task_and_not_the_host(tmp_path):

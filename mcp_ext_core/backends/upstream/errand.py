@@ -21,7 +21,7 @@ from mcp_ext_core.backends.upstream.link import Link
 from mcp_ext_core.backends.upstream.pool import Pool
 from mcp_ext_core.backends.upstream.rounds import Rounds
 from mcp_ext_core.backends.upstream.subscriptions import with_subscription_id
-from mcp_ext_core.backends.upstream.tasks import note_handles
+from mcp_ext_core.backends.upstream.tasks import note_state, note_task
 from mcp_ext_core.extension.context import Context
 
 _RELATED_TASK = "io.modelcontextprotocol/related-task"
@@ -134,7 +134,8 @@ class Errand:
             raise MCPError.from_jsonrpc_error(answer)  # The tool has run, whatever became of the session.
         ctx, result = self.ctx, link.result_of(answer)
         self.group.crashes.failures = 0
-        note_handles(link, result)
+        note_task(link, result)
+        note_state(link, result, self.pool.answer_within)
         if ctx.method == "tools/list":
             note_tools(link, result)
             self.pool.known_tools.update(link.tools)

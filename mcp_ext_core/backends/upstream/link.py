@@ -76,7 +76,7 @@ class Link:
         """What it has sent between calls, which shows that some client's work goes on after its answer."""
         self.known_tasks: dict[str, float] = {}
         self.awaited_states: dict[str, float] = {}
-        """When it gave out each `requestState` that has not come back."""
+        """Until when each `requestState` that it gave out may still come back."""
         self.running_tasks: set[str] = set()
         self.tools: dict[str, dict[str, Any]] = {}
         self.log_level: str | None = None

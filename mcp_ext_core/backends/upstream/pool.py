@@ -41,7 +41,7 @@ class Pool:
         """Each tool as it was last listed, to whichever client."""
         self._limit = upstream.max_connections or (_HTTP_SESSIONS if upstream.url else _PROCESSES)
         self._idle = upstream.idle.total_seconds()
-        self._answer_within = upstream.answer_within.total_seconds()
+        self.answer_within = upstream.answer_within.total_seconds()
         self._by_key: dict[object, Group] = {}
         self._groups: set[Group] = set()
         """Those with links."""
@@ -143,7 +143,7 @@ class Pool:
     def _is_unused(self, link: Link, group: Group) -> bool:
         """All links of a group hold its subscriptions, and the first stays for them."""
         has_calls = any(call.caller or not call.is_subscription for call in link.unreleased)
-        awaits_answer = any(time.monotonic() - asked < self._answer_within for asked in link.awaited_states.values())
+        awaits_answer = any(time.monotonic() < deadline for deadline in link.awaited_states.values())
         return not (has_calls or awaits_answer or link.running_tasks or (link.subscribed and link is group.links[0]))
 
     def _start_in_background(self, group: Group) -> asyncio.Task[Link]:
