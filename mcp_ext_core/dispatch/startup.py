@@ -112,9 +112,9 @@ class Run:
 
     async def known_tools(self) -> set[str] | None:
         """The target's and the extensions'. None where only a request can tell, as when an extension routes."""
-        active, inventory = self._roster.active, await self.backend.inventory()
+        active = self._roster.active
         is_routed = any(mark.stage == "route" for parts in active for mark, _ in parts.interceptors)
-        if is_routed or not inventory.has_all_tools:
+        if is_routed or not (inventory := await self.backend.inventory()).has_all_tools:
             return None
         return {*inventory.tools, *(tool.name for parts in active for tool in parts.tools)}
 

@@ -191,8 +191,10 @@ class Link:
 
     def suits(self, client: object, alone_for: Aside) -> bool:
         """Whether a call can start here now, and neither get nor spoil what is meant for another."""
-        if self.wanting_privacy or not alone_for:
-            return not self.wanting_privacy
+        if self.wanting_privacy:
+            return False
+        if not alone_for:
+            return True
         return self.worked_for in (None, client) and not (alone_for & self.in_doubt or self.working)
 
     def is_only_for(self, call: Call) -> bool:

@@ -29,7 +29,7 @@ class Relay:
     def __init__(self, server: Server[Any], pool: Pool, limit: int) -> None:
         self._server = server
         self._pool = pool
-        self.rounds = Rounds(pool.launcher.upstream.answer_within.total_seconds(), limit)
+        self.rounds = Rounds(pool.answer_within, limit)
 
     async def notification(self, ctx: Context) -> None:
         if ctx.method == "notifications/cancelled":  # Its id means nothing upstream; the call cancels itself.
